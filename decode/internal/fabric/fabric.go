@@ -82,10 +82,7 @@ func (o *Observer) AddBurst(first uint64, b *decode.Burst, frames []decode.Plain
 		}
 	}
 	if len(o.fabric.Pauses.All) > 0 || s.Pace != nil {
-		for i := range frames {
-			p := &frames[i]
-			o.throttled(first+uint64(i), &brief{p.Time, uint32(p.WireLen), tagging{b.Class.DSCP(), b.Priority()}, p.Opcode}, s)
-		}
+		o.throttledBurst(first, b, frames, s)
 	}
 }
 

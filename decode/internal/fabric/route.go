@@ -81,6 +81,14 @@ func (o *Observer) throttled(frame uint64, p *brief, s Sighting) {
 	}
 }
 
+// throttledBurst is throttled for consecutive frames of b, numbered from first.
+func (o *Observer) throttledBurst(first uint64, b *decode.Burst, frames []decode.Plain, s Sighting) {
+	for i := range frames {
+		p := &frames[i]
+		o.throttled(first+uint64(i), &brief{p.Time, uint32(p.WireLen), tagging{b.Class.DSCP(), b.Priority()}, p.Opcode}, s)
+	}
+}
+
 // loadOf returns what measures r's load, or nil past the limits.
 func (o *Observer) loadOf(r *Route) *load.Sender {
 	if r.load == nil && !r.unmeasured {
