@@ -34,9 +34,9 @@ func Run(argv []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 	// Whatever fails before a command starts is cobra refusing the command line.
 	started, undo := false, func() {}
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		started, undo = err == nil, limitMemory(cmd)
+		started, undo = err == nil, limitMemory(cmd, args)
 		return err
 	}
 	cmd, err := root.ExecuteC()
