@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/rocescope/rocescope/capture"
+	"github.com/rocescope/rocescope/decode"
+	"github.com/rocescope/rocescope/decode/header"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
 )
 
@@ -57,28 +59,46 @@ func (o *Observer) pausedTime(w *Pace, now capture.Time) time.Duration {
 	if w.route == nil {
 		return 0
 	}
-	port, _ := w.route.pausedBy(&o.fabric.Pauses)
+	w.route.update(&o.fabric.Pauses)
+	port := w.route.wire.Near
 	if port == nil {
 		return 0
 	}
 	return port.PausedFor(o.priorityOf(w.tagging), now)
 }
 
-// fills counts a data packet, and reports whether the window is full.
-func (w *Pace) fills(p *brief) bool {
+// add counts a data packet.
+func (w *Pace) add(now capture.Time, wireLen uint32, op header.Opcode) {
 	// A rate limit spaces all packets alike. A longer wait for a new message is the application's.
-	gap := p.time.Sub(w.newest)
-	if p.opcode.IsFirst() && !p.opcode.IsLast() && gap > w.gap {
+	gap := now.Sub(w.newest)
+	if gap > w.gap && op.IsFirst() && !op.IsLast() {
 		w.idle += gap - w.gap
 	}
-	w.newest, w.gap = p.time, gap
+	w.newest, w.gap = now, gap
 	w.packets++
-	w.bytes += uint64(p.wireLen)
-	return w.packets >= windowPackets && p.time.Sub(w.start) >= windowTime
+	w.bytes += uint64(wireLen)
 }
 
-func (o *Observer) closeWindow(w *Pace, now capture.Time) {
+func (w *Pace) isFull() bool {
+	return w.packets >= windowPackets && w.newest.Sub(w.start) >= windowTime
+}
+
+// fill adds frames until the window is full, and returns how many it took.
+func (w *Pace) fill(frames []decode.Plain) (n int, bytes uint64) {
+	before := w.bytes
+	for n < len(frames) {
+		p := &frames[n]
+		w.add(p.Time, uint32(p.WireLen), p.Opcode)
+		if n++; w.isFull() {
+			break
+		}
+	}
+	return n, w.bytes - before
+}
+
+func (o *Observer) closeWindow(w *Pace) {
 	const dip, recovered = 0.95, 0.9
+	now := w.newest
 	r, paused := &w.Rates, o.pausedTime(w, now)
 	// The packets in flight when a pause comes are sent in paused time, so a window needs enough of the other kind.
 	elapsed := now.Sub(w.start) - max(paused-w.paused, 0)

@@ -31,7 +31,7 @@ func (c *Config) NewRoute(p *decode.Packet, from Origin) *Route {
 
 // Conclude fills in the Wire and the Load of r's path.
 func (o *Observer) Conclude(r *Route, path *evidence.Path) {
-	r.pausedBy(&o.fabric.Pauses)
+	r.update(&o.fabric.Pauses)
 	path.Wire, path.Load = r.wire, r.load
 }
 
@@ -39,14 +39,6 @@ func (o *Observer) Conclude(r *Route, path *evidence.Path) {
 type tagging struct {
 	dscp header.DSCP
 	pcp  uint8
-}
-
-// brief is all that pauses and rates need of a data packet.
-type brief struct {
-	time    capture.Time
-	wireLen uint32
-	tagging tagging
-	opcode  header.Opcode
 }
 
 func (o *Observer) priorityOf(t tagging) uint8 {
@@ -59,33 +51,49 @@ func (o *Observer) data(frame uint64, p *decode.Packet, s Sighting) {
 	if sender := o.loadOf(s.Route); sender != nil {
 		sender.Add(frame, p.Time, p.WireLen, p.Opcode, p.Class.ECN() == header.CE)
 	}
-	o.throttled(frame, &brief{p.Time, p.WireLen, tagging{p.Class.DSCP(), p.Priority}, p.Opcode}, s)
-}
-
-// throttled shows a data packet to what may hold its flow back: pauses and CNPs.
-func (o *Observer) throttled(frame uint64, p *brief, s Sighting) {
-	if len(o.fabric.Pauses.All) > 0 {
-		near, far := s.Route.pausedBy(&o.fabric.Pauses)
-		priority := o.priorityOf(p.tagging)
-		if near != nil {
-			near.Data(priority, p.wireLen, frame, p.time)
-		}
-		if far != nil {
-			far.Data(priority, p.wireLen, frame, pause.Elsewhere)
-		}
-	}
+	t := tagging{p.Class.DSCP(), p.Priority}
+	o.showPorts(s.Route, t, frame, []decode.Plain{{Time: p.Time}}, uint64(p.WireLen))
 	if pace := s.Pace; pace != nil {
-		if pace.route, pace.tagging = s.Route, p.tagging; pace.fills(p) {
-			o.closeWindow(pace, p.time)
+		pace.route, pace.tagging = s.Route, t
+		if pace.add(p.Time, p.WireLen, p.Opcode); pace.isFull() {
+			o.closeWindow(pace)
 		}
 	}
 }
 
-// throttledBurst is throttled for consecutive frames of b, numbered from first.
+// throttledBurst shows consecutive frames of b, numbered from first, to what may hold their flow back: pauses and CNPs.
 func (o *Observer) throttledBurst(first uint64, b *decode.Burst, frames []decode.Plain, s Sighting) {
-	for i := range frames {
-		p := &frames[i]
-		o.throttled(first+uint64(i), &brief{p.Time, uint32(p.WireLen), tagging{b.Class.DSCP(), b.Priority()}, p.Opcode}, s)
+	t, pace := tagging{b.Class.DSCP(), b.Priority()}, s.Pace
+	if pace == nil {
+		var bytes uint64
+		for i := range frames {
+			bytes += uint64(frames[i].WireLen)
+		}
+		o.showPorts(s.Route, t, first, frames, bytes)
+		return
+	}
+	// A window's paused time depends on the packets that the ports have seen, so they see one window's at a time.
+	for pace.route, pace.tagging = s.Route, t; len(frames) > 0; {
+		n, bytes := pace.fill(frames)
+		if o.showPorts(s.Route, t, first, frames[:n], bytes); pace.isFull() {
+			o.closeWindow(pace)
+		}
+		first, frames = first+uint64(n), frames[n:]
+	}
+}
+
+// showPorts shows data packets, which have that many bytes in all, to the ports that pause r. It reads only their times.
+func (o *Observer) showPorts(r *Route, t tagging, first uint64, frames []decode.Plain, bytes uint64) {
+	if len(o.fabric.Pauses.All) == 0 {
+		return
+	}
+	r.update(&o.fabric.Pauses)
+	priority := o.priorityOf(t)
+	if near := r.wire.Near; near != nil {
+		near.Data(priority, bytes, first, frames)
+	}
+	if far := r.wire.Far; far != nil {
+		far.Data(priority, bytes, first, nil)
 	}
 }
 
@@ -115,19 +123,17 @@ func (o *Observer) measure(r *Route) {
 	o.senders[pair] = r.load
 }
 
-// pausedBy returns the ports whose pauses hold r's packets back: the one on the link where they were
-// first captured, and their receiver's if that is on another. Either may be nil.
-func (r *Route) pausedBy(ports *pause.Ports) (near, far *pause.Port) {
+// update brings up to date the ports in r's wire, whose pauses hold its packets back.
+func (r *Route) update(ports *pause.Ports) {
 	if int(r.examinedPorts) < len(ports.All) {
-		r.examine(ports.All[r.examinedPorts:])
+		r.examine(ports)
 	}
-	return r.wire.Near, r.wire.Far
 }
 
 // A pause frame names no victim, so examine goes by addresses and, where the capture recorded it, by direction.
-func (r *Route) examine(ports []*pause.Port) {
+func (r *Route) examine(ports *pause.Ports) {
 	w := &r.wire
-	for _, port := range ports {
+	for _, port := range ports.All[r.examinedPorts:] {
 		sameWay := port.MAC == w.Src || port.Direction != capture.DirectionUnknown && port.Direction == w.Direction
 		switch {
 		case port.Place != w.Place && port.MAC == w.Dst:
@@ -136,5 +142,5 @@ func (r *Route) examine(ports []*pause.Port) {
 			w.Near = port
 		}
 	}
-	r.examinedPorts += int32(len(ports))
+	r.examinedPorts = int32(len(ports.All))
 }

@@ -2,7 +2,6 @@
 package pause
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -203,15 +202,20 @@ func (p *Port) Paused(h *Hold, inferredSpeed uint64, now capture.Time) (paused t
 	return h.bracketed, true
 }
 
-// noticeExpiry follows a data packet. Those in flight when a pause comes follow each other closely, so one that
+// noticeExpiry follows data packets. Those in flight when a pause comes follow each other closely, so one that
 // ends a silence almost as old as the pause shows that it has run out.
-func (h *Hold) noticeExpiry(now capture.Time) {
+func (h *Hold) noticeExpiry(timed []decode.Plain) {
 	const minSilence = 4 * time.Microsecond
-	lasted, silence := now.Sub(h.since), now.Sub(h.dataAt)
-	if h.dataAt = now; h.pending > 0 && lasted >= minSilence && silence >= lasted-lasted/4 {
-		h.Expiries.Add(uint64(h.pending)*512, lasted)
-		h.pending = 0
+	previous := h.dataAt
+	for i := 0; i < len(timed) && h.pending > 0; i++ {
+		now := timed[i].Time
+		if lasted := now.Sub(h.since); lasted >= minSilence && now.Sub(previous) >= lasted-lasted/4 {
+			h.Expiries.Add(uint64(h.pending)*512, lasted)
+			h.pending = 0
+		}
+		previous = now
 	}
+	h.dataAt = timed[len(timed)-1].Time
 }
 
 // LongestRun returns the longest run up to now.
@@ -223,26 +227,28 @@ func (h *Hold) LongestRun(now capture.Time) Run {
 	return h.longest
 }
 
-// Elsewhere stands for the time of a packet that was captured on another link, and so cannot be late.
-const Elsewhere = capture.Time(math.MaxInt64)
-
-// Data counts a data packet that travels toward p.
-func (p *Port) Data(priority uint8, wireLen uint32, frame uint64, now capture.Time) {
+// Data counts data packets that travel toward p, with that many bytes in all. timed gives their times, from frame first on.
+// It is empty if they were captured on another link, and so cannot be late.
+func (p *Port) Data(priority uint8, bytes, first uint64, timed []decode.Plain) {
 	for _, h := range p.Holds {
 		t := &h.Other
 		if h.Priority == priority || h.Priority == WholeLink {
 			t = &h.Own
-			h.run.Bytes += uint64(wireLen)
+			if h.run.Bytes += bytes; len(timed) > 0 {
+				h.noticeExpiry(timed)
+			}
 		}
-		if now == Elsewhere {
-			continue
+		if t.Timed += uint64(len(timed)); p.Speed > 0 {
+			p.countLate(h, t, first, timed)
 		}
-		if t.Timed++; t == &h.Own {
-			h.noticeExpiry(now)
-		}
-		if now < h.until && p.Speed > 0 && now.Sub(h.heldFrom) > p.Allowance() {
+	}
+}
+
+func (p *Port) countLate(h *Hold, t *Traffic, first uint64, timed []decode.Plain) {
+	for i := range timed {
+		if now := timed[i].Time; now < h.until && now.Sub(h.heldFrom) > p.Allowance() {
 			if t.Late++; t.FirstLate == 0 {
-				t.FirstLate = frame
+				t.FirstLate = first + uint64(i)
 			}
 		}
 	}
