@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/rocescope/rocescope/capture"
 	"github.com/rocescope/rocescope/decode"
@@ -145,6 +146,36 @@ func TestPredictionChangesNothingOnAnyThreads(t *testing.T) {
 	c := collect(synth.Workload{Packets: 20_000, Connections: 500, Troubled: true, SnapLen: 128}.Records())
 	for _, n := range threads {
 		checkPrediction(t, "many connections", c, n)
+	}
+}
+
+// Packets that are out of order or marked have a short path too, and pauses and rates are followed a burst at a time.
+func TestPredictionChangesNothingAmidTrouble(t *testing.T) {
+	for label, w := range map[string]synth.Workload{
+		"sprayed":  {Packets: 6000, Connections: 9, Sprayed: true, SnapLen: 128},
+		"troubled": {Packets: 6000, Connections: 2, Troubled: true, SnapLen: 128},
+		"slow":     {Packets: 9000, Connections: 300, Troubled: true, SnapLen: 128},
+	} {
+		c, random := collect(w.Records()), rand.New(rand.NewPCG(20, 20))
+		checkPrediction(t, label, c, 2)
+		checkPredictionWith(t, label+", at a stated speed", c, 1, analyze.Options{LinkSpeed: 1e8, Describe: true})
+		checkPrediction(t, label+", disturbed", disturb(c, random), 2)
+		checkPrediction(t, label+", mirrored", mirror(c, 1, 0, func(*capture.Record) {}), 1)
+		var delay time.Duration
+		checkPrediction(t, label+", with silences and drops", c.Map(func(_ int, r capture.Record) []capture.Record {
+			if random.IntN(8) == 0 {
+				delay += time.Duration(1) << random.IntN(22)
+			}
+			r.Time = r.Time.Add(delay)
+			return slices.Repeat([]capture.Record{r}, min(1, random.IntN(30)))
+		}), 2)
+		checkPrediction(t, label+", one way", c.Map(func(_ int, r capture.Record) []capture.Record {
+			const opcodeAt = 42
+			if r.Data[opcodeAt] == byte(header.Acknowledge) {
+				return nil
+			}
+			return []capture.Record{r}
+		}), 1)
 	}
 }
 

@@ -62,9 +62,7 @@ func (t *Tracker) count(h *half, p *decode.Packet) {
 			h.portChanges = min(h.portChanges+1, minPortChanges)
 			h.PortVaries = h.portChanges == minPortChanges
 		}
-		h.AnyPath = h.AnyPath || p.AnyPath
-		h.Class, h.Priority, h.SrcPort = p.Class, p.Priority, p.SrcPort
-		h.DSCPs |= 1 << p.Class.DSCP()
+		h.setHeaders(p.Class, p.Priority, p.SrcPort, p.AnyPath)
 	}
 	if n := p.PayloadLen; n != uint32(h.MTU) && n >= 256 && !p.Opcode.IsLast() && n <= 4096 && n&(n-1) == 0 {
 		h.MTU = header.MTU(n)
@@ -84,6 +82,12 @@ func (t *Tracker) count(h *half, p *decode.Packet) {
 		h.BadICRCs++
 		t.badICRC(h.path, p)
 	}
+}
+
+// setHeaders notes those of h's newest packet.
+func (h *half) setHeaders(class header.TrafficClass, priority uint8, port uint16, anyPath bool) {
+	h.Class, h.Priority, h.SrcPort, h.AnyPath = class, priority, port, h.AnyPath || anyPath
+	h.DSCPs |= 1 << class.DSCP()
 }
 
 // countData counts n packets that carry payload, and returns what the fabric needs to know of them.

@@ -1,22 +1,21 @@
 package flow
 
 import (
-	"github.com/rocescope/rocescope/decode"
 	"github.com/rocescope/rocescope/decode/event"
 	"github.com/rocescope/rocescope/decode/header"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
 	"github.com/rocescope/rocescope/decode/internal/scoreboard"
 )
 
-// gap notes that the PSNs from q.Next up to s were passed over.
-func (t *Tracker) gap(h *half, q *sequence, s seq, p *decode.Packet) {
+// gap notes that the PSNs from q.Next up to s were passed over, by a packet with that IP ID and opcode.
+func (t *Tracker) gap(h *half, q *sequence, s seq, id uint16, op header.Opcode) {
 	t.note.Events |= event.Gap
 	t.note.Missing += uint32(s - q.Next)
-	hole := t.holeHere(true)
+	hole := scoreboard.Hole{Frame: t.now.Frame, Time: t.now.Time, Counted: true}
 	// An ACK says nothing of the IDs of the packets that it shows to be missing.
-	hole.IDBefore, hole.IDAfter, hole.HasIDs = h.ids.leading, p.IPID, p.Opcode.Operation() != header.Acknowledge
+	hole.IDBefore, hole.IDAfter, hole.HasIDs = h.ids.leading, id, op.Operation() != header.Acknowledge
 	if q.Next == q.First {
-		hole.IDBefore = p.IPID - maxLateIDs
+		hole.IDBefore = id - maxLateIDs
 	}
 	if h.path.garbled > 0 {
 		h.path.garbled--

@@ -130,7 +130,7 @@ func (t *Tracker) answer(h *half, r *requester, p *decode.Packet) {
 	t.passReads(h, r, s, p)
 	if s > q.Next {
 		if before := q.At(q.Next - 1); before != nil && !before.Opcode.IsLast() && !p.Opcode.IsFirst() {
-			t.gap(h, q, s, p)
+			t.gap(h, q, s, p.IPID, p.Opcode)
 		} else if r == nil || r.reads == nil { // the PSNs between may be SENDs and WRITEs, or lost answers
 			q.Skip(s, t.holeHere(false), &t.budget)
 		}
@@ -187,7 +187,7 @@ func (t *Tracker) passReads(h *half, r *requester, s seq, p *decode.Packet) {
 		}
 		to := from + seq(rd.span)
 		if q.Next = max(q.Next, from); q.Next < min(to, s) {
-			t.gap(h, q, min(to, s), p)
+			t.gap(h, q, min(to, s), p.IPID, p.Opcode)
 		}
 		if to > s {
 			return
@@ -207,12 +207,13 @@ func (t *Tracker) oldAnswer(h *half, r *requester, s seq, p *decode.Packet) {
 		log, answer.Seq = r.log, r.Unwrap(p.PSN)
 	}
 	var note recovery.Note
-	if hole, inHole := h.answers.Fill(s, 1, &t.budget); !inHole {
+	var hole scoreboard.Hole
+	if !h.answers.Fill(s, 1, &hole, &t.budget) {
 		note = log.AnswerRepeat(answer)
 		t.note.Related = h.answers.Repeat(s, t.copyOf(p), &t.budget)
 	} else {
 		note = log.AnswerFill(answer, hole, h.ids.order(p.IPID, hole))
-		t.firstAnswer(h, s, p).Flags |= flagsOf(note, hole)
+		t.firstAnswer(h, s, p).Flags |= flagsOf(note, &hole)
 		if h.answers.deepest = max(h.answers.deepest, h.answers.Next-s); note.Events.Has(event.Late) && hole.Counted {
 			t.note.Events |= event.Late
 			h.incident(evidence.Late, false).Note(t.now)

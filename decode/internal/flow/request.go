@@ -80,11 +80,17 @@ func (t *Tracker) request(h *half, p *decode.Packet) {
 	}
 	r.expectFrom(s)
 	h.checkClock(t.now.Time, r.answeredAt)
-	if s >= r.Next {
-		t.newRequest(h, s, p)
-	} else if hole, inHole := r.Fill(s, spanOf(p, h.PathMTU()), &t.budget); inHole {
-		t.filled(h, s, hole, p)
-	} else {
+	var hole scoreboard.Hole
+	switch {
+	case s >= r.Next:
+		t.lead(h, s, p.IPID, p.Opcode)
+		if t.firstSight(h, s, p); awaitsAnswer(p.Opcode) {
+			t.newRead(h, s, p)
+		}
+	case r.Fill(s, spanOf(p, h.PathMTU()), &hole, &t.budget):
+		flags := t.filled(h, t.describe(h, s, p), &hole, p.IPID)
+		t.firstSight(h, s, p).Flags |= flags
+	default:
 		t.repeated(h, s, p)
 	}
 	r.last, r.lastAt, r.lastFrame = s, t.now.Time, t.now.Frame
@@ -100,32 +106,25 @@ func (r *requester) expectFrom(s seq) {
 	}
 }
 
-func (t *Tracker) newRequest(h *half, s seq, p *decode.Packet) {
+// lead follows a request whose PSN is the highest so far.
+func (t *Tracker) lead(h *half, s seq, id uint16, op header.Opcode) {
 	r := h.req
 	if s > r.Next {
 		r.Gaps++
-		t.gap(h, &r.sequence, s, p)
+		t.gap(h, &r.sequence, s, id, op)
 	}
 	if r.Acked == r.Next && r.Answered && !h.TwoClocks {
 		r.Idle += max(0, t.now.Time.Sub(r.answeredAt))
 	}
 	r.Next = s + 1
-	h.ids.lead(p.IPID)
-	t.firstSight(h, s, p)
-	if awaitsAnswer(p.Opcode) {
-		t.newRead(h, s, p)
-	}
+	h.ids.lead(id)
 }
 
 // firstSight counts a request whose PSN has not been seen before.
 func (t *Tracker) firstSight(h *half, s seq, p *decode.Packet) *scoreboard.Sent {
 	r, op := h.req, p.Opcode
 	t.firstCopy = t.now.Frame
-	limit := unansweredMemory
-	if r.Answered {
-		limit = scoreboard.MaxRemembered
-	}
-	sent := r.Record(s, r.Acked, limit, t.copyOf(p), &t.budget)
+	sent := r.Record(s, r.Acked, r.memory(), t.copyOf(p), &t.budget)
 	r.Shortest, r.Longest = min(r.Shortest, p.PayloadLen), max(r.Longest, p.PayloadLen)
 	if op.Operation() != header.AtomicWrite { // its eight bytes are an operand, like an atomic's
 		h.PayloadBytes += uint64(p.PayloadLen)
@@ -143,6 +142,14 @@ func (t *Tracker) firstSight(h *half, s seq, p *decode.Packet) *scoreboard.Sent 
 		t.sendPacket(h, s, p)
 	}
 	return sent
+}
+
+// memory returns how many of r's packets are worth remembering.
+func (r *requester) memory() int {
+	if r.Answered {
+		return scoreboard.MaxRemembered
+	}
+	return unansweredMemory
 }
 
 func (t *Tracker) copyOf(p *decode.Packet) scoreboard.Copy {
@@ -183,12 +190,13 @@ func (t *Tracker) unreliable(h *half, p *decode.Packet) {
 	s := r.Unwrap(p.PSN)
 	switch {
 	case s > r.Next && h.Transport == header.UC:
-		t.gap(h, &r.sequence, s, p)
+		t.gap(h, &r.sequence, s, p.IPID, p.Opcode)
 	case s > r.Next:
 		// One UD queue pair's PSNs run across all its destinations, so this is not yet a gap.
 		r.Skip(s, t.holeHere(!h.IsManagement()), &t.budget)
 	case s < r.Next:
-		if was, inHole := r.Fill(s, 1, &t.budget); inHole && was.Counted {
+		var was scoreboard.Hole
+		if r.Fill(s, 1, &was, &t.budget) && was.Counted {
 			t.note.Events |= event.Late
 			h.incident(evidence.Late, false).Note(t.now)
 		}

@@ -104,8 +104,10 @@ func (t *Tracker) isReused(h *half, p *decode.Packet) bool {
 // setupTime is less than it takes to destroy a queue pair and connect another.
 const setupTime = time.Millisecond
 
+// leastJump is the fewest skipped PSNs that may by themselves show a new connection.
+const leastJump = 4096
+
 func (t *Tracker) jumpsAhead(h *half, p *decode.Packet) bool {
-	const leastJump = 4096
 	r := h.req
 	jump, idle := r.Distance(p.PSN), t.now.Time.Sub(r.lastAt)
 	switch {

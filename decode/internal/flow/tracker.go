@@ -14,6 +14,7 @@ import (
 	"github.com/rocescope/rocescope/decode/internal/evidence"
 	"github.com/rocescope/rocescope/decode/internal/fabric"
 	"github.com/rocescope/rocescope/decode/internal/quota"
+	"github.com/rocescope/rocescope/decode/internal/recovery"
 	"github.com/rocescope/rocescope/decode/internal/scoreboard"
 	"github.com/rocescope/rocescope/decode/internal/storage"
 )
@@ -51,8 +52,9 @@ type Tracker struct {
 	note     *event.Note
 	sighting fabric.Sighting
 
-	noted    event.Note    // for the frames of batches
-	expanded decode.Packet // for plain frames that turn out not to be as expected
+	observed recovery.Request // room for observe
+	noted    event.Note       // for the frames of batches
+	expanded decode.Packet    // for plain frames that turn out not to be as expected
 	_        cpu.CacheLinePad
 }
 
@@ -112,10 +114,16 @@ func (t *Tracker) rdma(h *half, p *decode.Packet) {
 	if h.upper.Wants(p) && !t.note.Events.Has(event.Duplicate) {
 		t.upperLayer(h, p)
 	}
-	if t.config.Describe && roles[p.Opcode] == roleRequest && h.req != nil {
-		t.note.InFlight = uint32(max(h.req.Next-h.req.Acked, 0))
+	if roles[p.Opcode] == roleRequest && h.req != nil {
+		t.noteInFlight(h.req)
 	}
 	t.note.SourceQP, t.note.HasSourceQP = h.SourceQP, h.HasSourceQP
+}
+
+func (t *Tracker) noteInFlight(r *requester) {
+	if t.config.Describe {
+		t.note.InFlight = uint32(max(r.Next-r.Acked, 0))
+	}
 }
 
 func (t *Tracker) follow(h *half, p *decode.Packet) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rocescope/rocescope/decode"
 	"github.com/rocescope/rocescope/decode/event"
+	"github.com/rocescope/rocescope/decode/header"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
 	"github.com/rocescope/rocescope/decode/internal/recovery"
 	"github.com/rocescope/rocescope/decode/internal/scoreboard"
@@ -24,27 +25,31 @@ func (t *Tracker) logOf(h *half) *recovery.Log {
 	return r.log
 }
 
-// observe describes p, a request below the highest seen.
-func (t *Tracker) observe(h *half, s seq, p *decode.Packet) recovery.Request {
-	r := h.req
-	o := recovery.Request{
-		At: t.now, Seq: s, End: s + seq(spanOf(p, h.readMTU())), Previous: r.last, Idle: t.now.Time.Sub(r.lastAt), Opcode: p.Opcode,
-		Payload: p.PayloadLen, WireLen: p.WireLen, Early: h.Messages <= earlyMessages, PeerHeard: h.path.reverse.Packets > 0,
-		AwaitsAnswer: awaitsAnswer(p.Opcode), NewestAck: r.ackedAt,
-	}
-	if o.AwaitsAnswer {
-		o.Answer = t.answerTo(h, p)
+// observe describes a request below the highest seen that awaits no answer. The result is valid until the next call.
+func (t *Tracker) observe(h *half, s seq, op header.Opcode, payload, wireLen uint32) *recovery.Request {
+	r, o := h.req, &t.observed
+	o.At, o.Seq, o.End, o.Previous, o.Idle = t.now, s, s+1, r.last, t.now.Time.Sub(r.lastAt)
+	o.Opcode, o.Payload, o.WireLen, o.NewestAck = op, payload, wireLen, r.ackedAt
+	o.Early, o.PeerHeard = h.Messages <= earlyMessages, h.path.reverse.Packets > 0
+	o.AwaitsAnswer, o.Answer = false, recovery.Original{}
+	return o
+}
+
+// describe is observe for any request.
+func (t *Tracker) describe(h *half, s seq, p *decode.Packet) *recovery.Request {
+	o := t.observe(h, s, p.Opcode, p.PayloadLen, p.WireLen)
+	if awaitsAnswer(p.Opcode) {
+		o.End, o.AwaitsAnswer, o.Answer = s+seq(spanOf(p, h.readMTU())), true, t.answerTo(h, p)
 	}
 	return o
 }
 
-// filled follows a request that is seen for the first time although later ones came before it.
-func (t *Tracker) filled(h *half, s seq, hole scoreboard.Hole, p *decode.Packet) {
-	request := t.observe(h, s, p)
+// filled follows a request that is seen for the first time although later ones came before it. It returns its flags.
+func (t *Tracker) filled(h *half, request *recovery.Request, hole *scoreboard.Hole, id uint16) scoreboard.Flags {
 	h.req.repairs.add(t.now.Time)
-	note := t.logOf(h).Fill(&request, hole, h.ids.order(p.IPID, hole))
-	t.firstSight(h, s, p).Flags |= flagsOf(note, hole)
+	note := t.logOf(h).Fill(request, hole, h.ids.order(id, *hole))
 	t.annotate(note)
+	return flagsOf(note, hole)
 }
 
 // repeated follows a request that was seen before, and is not a mirror's copy.
@@ -53,9 +58,9 @@ func (t *Tracker) repeated(h *half, s seq, p *decode.Packet) {
 	if isRead(p.Opcode) && r.passedForAnswer(s) && r.log.WasNAKed(s) {
 		h.Messages++
 	}
-	request := t.observe(h, s, p)
+	request := t.describe(h, s, p)
 	h.req.repairs.add(t.now.Time)
-	t.annotate(t.logOf(h).Repeat(&request, t.original(&r.Board, h.path, s)))
+	t.annotate(t.logOf(h).Repeat(request, t.original(&r.Board, h.path, s)))
 	t.note.Related = r.Repeat(s, t.copyOf(p), &t.budget)
 }
 
@@ -65,7 +70,7 @@ func (r *requester) passedForAnswer(s seq) bool {
 }
 
 // flagsOf returns the flags of a packet that has filled a hole. One from before the capture began may be late or resent.
-func flagsOf(note recovery.Note, hole scoreboard.Hole) scoreboard.Flags {
+func flagsOf(note recovery.Note, hole *scoreboard.Hole) scoreboard.Flags {
 	switch {
 	case note.Events.Has(event.Resent):
 		return scoreboard.Resent

@@ -10,11 +10,20 @@ import (
 
 // ledger sums up classified episodes.
 type ledger struct {
+	late     lateTally
 	entries  []entry
 	stallEnd capture.Time // so that a moment of stall counts once
 	// reorderedUntil is the end of what was in flight with the newest late packet, unless other trouble has come since.
 	reorderedUntil scoreboard.Seq
 	shownLate      uint64 // episodes, also those that count as part of another
+}
+
+// lateTally is the packets that were only late. Where packets are sprayed that is most of them, so it becomes an entry only for a Result.
+type lateTally struct {
+	count       uint64
+	frames      evidence.Frames
+	last, first evidence.Stamp
+	place       int // among the entries
 }
 
 // entry is the episodes with one outcome.
@@ -49,12 +58,20 @@ func (g *ledger) count(cause evidence.Cause, presumed bool) uint64 {
 	return 0
 }
 
-func (g *ledger) late() uint64 { return g.count(evidence.Late, false) }
-
 func (g *ledger) noteLate(first evidence.Stamp, packets uint64) {
-	x := g.entry(evidence.Late, false)
-	x.Note(first)
-	x.Count += packets - 1
+	x := &g.late
+	if x.count == 0 {
+		x.first, x.place = first, len(g.entries)
+	}
+	x.count, x.last = x.count+packets, first
+	x.frames.Add(first.Frame)
+}
+
+func (g *ledger) enterLate() {
+	if x := &g.late; x.count > 0 {
+		late := evidence.Incident{Cause: evidence.Late, Early: true, Count: x.count, First: x.first, Last: x.last, Frames: x.frames}
+		g.entries = slices.Insert(g.entries, x.place, entry{Incident: late})
+	}
 }
 
 func (g *ledger) add(e *Episode, o Outcome) *entry {
@@ -123,7 +140,7 @@ func (g *ledger) move(cause evidence.Cause, presumed bool, to evidence.Cause, ch
 // clone returns a copy that can be added to without changing g.
 func (g *ledger) clone() ledger {
 	c := *g
-	c.entries = slices.Clone(g.entries)
+	c.entries, c.late.frames = slices.Clone(g.entries), slices.Clip(g.late.frames)
 	for i := range c.entries {
 		x := &c.entries[i]
 		x.Frames, x.fills.noted = slices.Clip(x.Frames), slices.Clip(x.fills.noted)

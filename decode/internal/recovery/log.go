@@ -171,10 +171,12 @@ func (l *Log) find(test func(*Episode) bool) *Episode {
 
 // about returns the newest open episode about s, or nil.
 func (l *Log) about(s scoreboard.Seq) *Episode {
-	if s > l.highest {
-		return nil
+	for i := len(l.open) - 1; i >= 0 && s <= l.highest; i-- {
+		if e := l.open[i]; e.Seq == s {
+			return e
+		}
 	}
-	return l.find(func(e *Episode) bool { return e.Seq == s })
+	return nil
 }
 
 // unacked returns the open episodes but for the oldest ones whose packets have all been acknowledged.

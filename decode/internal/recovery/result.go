@@ -37,7 +37,7 @@ type Result struct {
 // wrongFirstPSN says that the requester never sent the PSN that its set-up agreed.
 func (l *Log) Result(wrongFirstPSN bool) Result {
 	g, mode := l.closed.clone(), l.mode()
-	if l.late.Packets > 0 && l.late.hole.Counted {
+	if l.late.Packets > 0 && l.late.counted {
 		g.noteLate(l.late.first, l.late.Packets)
 	}
 	for _, e := range l.open {
@@ -49,9 +49,10 @@ func (l *Log) Result(wrongFirstPSN bool) Result {
 			x.Stuck = retries
 		}
 	}
+	g.enterLate()
 	g.settleDoubts(mode)
 
-	mode.OutOfOrder = placement(mode, l.requests.Answered, g.late(), g.count(evidence.Reordered, false))
+	mode.OutOfOrder = placement(mode, l.requests.Answered, g.late.count, g.count(evidence.Reordered, false))
 	r := Result{Recovery: mode}
 	for i := range g.entries {
 		r.add(&g.entries[i])
@@ -97,7 +98,7 @@ func (g *ledger) settleDoubts(mode evidence.Recovery) {
 	reordered, presumed := g.shownLate, g.count(evidence.LostRequest, true)
 	selective := mode.Resends == evidence.SelectiveRepeat
 	// Under go-back-N every late packet draws a NAK, unless one is outstanding.
-	explained := selective && reordered >= presumed || !selective && dominance*reordered+g.late() > presumed
+	explained := selective && reordered >= presumed || !selective && dominance*reordered+g.late.count > presumed
 	if mode.OutOfOrder != evidence.Accepted && reordered >= minReordered && explained {
 		g.move(evidence.LostRequest, true, evidence.Reordered, func(x *entry) {
 			x.Unproven, x.Count, x.Lost, x.Sides = x.Count, 0, 0, [3]uint64{}
@@ -105,7 +106,7 @@ func (g *ledger) settleDoubts(mode evidence.Recovery) {
 	}
 	g.move(evidence.LostRequest, true, evidence.LostRequest, func(x *entry) { x.Unproven = x.Count })
 	lost := g.count(evidence.LostRequest, false) + g.count(evidence.LostAnswer, false)
-	if g.late() == 0 && lost >= dominance*reordered || selective && lost > reordered {
+	if g.late.count == 0 && lost >= dominance*reordered || selective && lost > reordered {
 		g.move(evidence.Reordered, false, evidence.LostRequest, func(x *entry) { x.Lost = x.Count })
 	}
 }

@@ -72,13 +72,14 @@ func HeldUp(b *scoreboard.Board, r *evidence.Requests, s scoreboard.Seq) time.Du
 }
 
 // fillFollowsTimeout reports whether a packet that fills a hole unasked has come too long after it to be merely late.
+// age is at least minTimeout.
 func (l *Log) fillFollowsTimeout(r *Request, age time.Duration, order Order) bool {
 	if order == SentLater {
-		return age >= minTimeout
+		return true
 	}
 	// A sender that has been told of loss may resend the oldest hole that an ACK leaves, without waiting for a timeout.
 	amidLoss := r.Seq == l.board.Acked && l.newest() != nil
-	return age >= max(minTimeout, min(latenessMargin*l.lateness.Longest, sureTimeout)) &&
+	return age >= min(latenessMargin*l.lateness.Longest, sureTimeout) &&
 		(amidLoss || age >= minTimeoutOfFill && age >= l.shortestTimeout(r.PeerHeard))
 }
 

@@ -2,7 +2,6 @@ package scoreboard
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/rocescope/rocescope/capture"
 )
@@ -31,7 +30,8 @@ type Forgotten struct {
 }
 
 type holes struct {
-	open      []Hole // in rising order
+	open      []Hole  // in rising order
+	room      [2]Hole // for open at first, so that it lies in the same cache lines
 	forgotten Forgotten
 }
 
@@ -48,43 +48,46 @@ func (b *Board) Skip(to Seq, h Hole, budget *Budget) {
 	if to <= b.Next {
 		return
 	}
-	h.From, h.To, b.Next = b.Next, to, to
-	b.makeRoomForHole(budget)
-	open := b.holes.open
-	if n := len(open); n > 0 && open[n-1].To == h.From && open[n-1].Counted == h.Counted {
-		last := &open[n-1]
+	from := b.Next
+	b.Next = to
+	hs := b.roomForHole(budget)
+	if n := len(hs.open); n > 0 && hs.open[n-1].To == from && hs.open[n-1].Counted == h.Counted {
+		last := &hs.open[n-1]
 		last.To, last.IDBefore, last.IDAfter, last.HasIDs = to, h.IDBefore, h.IDAfter, h.HasIDs
 		return
 	}
-	b.holes.insert(len(open), h, budget)
+	hs.open = append(hs.open, h)
+	last := &hs.open[len(hs.open)-1]
+	last.From, last.To = from, to
+	budget.holes.Add(1)
 }
 
-// Fill accounts for span PSNs from s, which is below Next. It returns the hole that s was in, if any.
-func (b *Board) Fill(s Seq, span int, budget *Budget) (was Hole, inHole bool) {
+// Fill accounts for span PSNs from s, which is below Next. It reports whether s was in a hole, and if so copies that to was.
+func (b *Board) Fill(s Seq, span int, was *Hole, budget *Budget) (inHole bool) {
 	if s < b.First {
-		b.makeRoomForHole(budget)
-		b.holes.insert(0, Hole{From: s, To: b.First}, budget)
+		b.roomForHole(budget).insert(0, Hole{From: s, To: b.First}, budget)
 		b.First = s
 	}
-	i := b.holeIndex(s, s+1)
+	hs := b.holes
+	i := hs.index(s, s+1)
 	if i < 0 {
-		return Hole{}, false
+		return false
 	}
-	h, end := &b.holes.open[i], s+Seq(span)
-	switch was = *h; {
+	h, end := &hs.open[i], s+Seq(span)
+	switch *was = *h; {
 	case s == h.From && end >= h.To:
-		b.holes.delete(i, budget)
+		hs.delete(i)
+		budget.holes.Add(-1)
 	case s == h.From:
 		h.From = end
 	case end >= h.To:
 		h.To = s
 	default:
-		rest := was
-		h.To, rest.From = s, end
-		b.holes.insert(i+1, rest, budget)
-		b.makeRoomForHole(budget)
+		hs.insert(i+1, *h, budget)
+		hs.open[i].To, hs.open[i+1].From = s, end
+		b.roomForHole(budget)
 	}
-	return was, true
+	return true
 }
 
 // HoleAt returns the hole that s lies in.
@@ -92,7 +95,7 @@ func (b *Board) HoleAt(s Seq) (Hole, bool) { return b.HoleIn(s, s+1) }
 
 // HoleIn returns the first hole that overlaps from..to-1.
 func (b *Board) HoleIn(from, to Seq) (Hole, bool) {
-	if i := b.holeIndex(from, to); i >= 0 {
+	if i := b.holes.index(from, to); i >= 0 {
 		return b.holes.open[i], true
 	}
 	return Hole{}, false
@@ -109,29 +112,42 @@ func (b *Board) Holes() ([]Hole, Forgotten) {
 // HadHoles reports whether there has ever been a hole.
 func (b *Board) HadHoles() bool { return b.holes != nil }
 
-func (b *Board) holeIndex(from, to Seq) int {
-	if b.holes == nil {
+// index returns the place of the first hole that overlaps from..to-1, or -1. hs may be nil.
+func (hs *holes) index(from, to Seq) int {
+	if hs == nil {
 		return -1
 	}
-	open := b.holes.open
-	if n := len(open); n == 0 || open[n-1].To <= from {
+	open, low := hs.open, 0
+	for high := len(open); low < high; { // sort.Search costs more than the search of so few
+		if middle := (low + high) >> 1; open[middle].To > from {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	if low == len(open) || open[low].From >= to {
 		return -1
 	}
-	i := sort.Search(len(open), func(i int) bool { return open[i].To > from })
-	if open[i].From >= to {
-		return -1
-	}
-	return i
+	return low
 }
 
-// makeRoomForHole forgets the older half of the holes if there are too many.
-func (b *Board) makeRoomForHole(budget *Budget) {
+// roomForHole returns b's holes, after forgetting the older half if there are too many.
+func (b *Board) roomForHole(budget *Budget) *holes {
+	if b.holes == nil || len(b.holes.open) >= maxHolesPastLimit {
+		b.makeRoom(budget)
+	}
+	return b.holes
+}
+
+func (b *Board) makeRoom(budget *Budget) {
 	if b.holes == nil {
 		b.holes = &holes{}
+		b.holes.open = b.holes.room[:0]
+		return
 	}
 	hs := b.holes
 	n := len(hs.open)
-	if n < maxHoles && (n < maxHolesPastLimit || budget.holes.Total() <= holeBudget) {
+	if n < maxHoles && budget.holes.Total() <= holeBudget {
 		return
 	}
 	for _, h := range hs.open[:n/2] {
@@ -159,13 +175,15 @@ func (hs *holes) insert(i int, h Hole, budget *Budget) {
 
 // delete moves the shorter side of a long list, since a rewind fills holes from the oldest on.
 // A short one keeps its storage, so that spraying makes no garbage.
-func (hs *holes) delete(i int, budget *Budget) {
+func (hs *holes) delete(i int) {
 	const short = 32
-	if n := len(hs.open); n > short && i < n/2 {
-		copy(hs.open[1:], hs.open[:i])
-		hs.open = hs.open[1:]
-	} else {
-		hs.open = slices.Delete(hs.open, i, i+1)
+	open := hs.open
+	if n := len(open); n > short && i < n/2 {
+		copy(open[1:], open[:i])
+		hs.open = open[1:]
+		return
+	} else if i < n-1 {
+		copy(open[i:], open[i+1:])
 	}
-	budget.holes.Add(-1)
+	hs.open = hs.open[:len(open)-1]
 }

@@ -38,7 +38,7 @@ func (b *Board) Distance(psn header.PSN) int {
 }
 
 // Seen reports whether a packet has accounted for s.
-func (b *Board) Seen(s Seq) bool { return s < b.Next && s >= b.First && b.holeIndex(s, s+1) < 0 }
+func (b *Board) Seen(s Seq) bool { return s < b.Next && s >= b.First && b.holes.index(s, s+1) < 0 }
 
 // Budget bounds the memory that all boards together take beyond their fixed size. Its zero value is unspent.
 type Budget struct {

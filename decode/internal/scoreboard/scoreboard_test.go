@@ -13,7 +13,7 @@ import (
 func see(b *Board, psn header.PSN, budget *Budget) bool {
 	s := b.Unwrap(psn)
 	if s < b.Next {
-		_, inHole := b.Fill(s, 1, budget)
+		inHole := b.Fill(s, 1, new(Hole), budget)
 		return inHole
 	}
 	b.Skip(s, Hole{Counted: true}, budget)
