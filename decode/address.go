@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-var be = binary.BigEndian
+var be, le = binary.BigEndian, binary.LittleEndian
 
 // Address is one end of a packet: an IP address, a GID or an InfiniBand LID. An IPv4 address equals
 // the GID that maps it. Unlike netip.Addr it holds no pointer, so tables of them cost the collector nothing.

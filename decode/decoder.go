@@ -14,6 +14,7 @@ type Decoder struct {
 	UDPPorts []uint16
 
 	icrc     header.ICRC
+	acks     header.ACKs
 	depth    int  // tunnels entered in this frame
 	inMirror bool // the tunnel just decoded is a mirror's, or holds one
 	cutEnd   int  // where the last RDMA packet that was cut should have ended

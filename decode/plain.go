@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"encoding/binary"
-
 	"github.com/rocescope/rocescope/capture"
 	"github.com/rocescope/rocescope/capture/encap"
 	"github.com/rocescope/rocescope/decode/header"
@@ -30,8 +28,19 @@ type Plain struct {
 	Opcode              header.Opcode
 	AckRequest          bool
 	Cut                 bool // else its ICRC is good
+	Place               Place
 	extension           [16]byte
 }
+
+// Place is where a frame stands in a burst. It is for this module only.
+type Place uint8
+
+// The places.
+const (
+	NotPlain Place = iota // it is of another kind, or something is wrong with it: Decode must be used
+	StartsBurst
+	InBurst // if the frame before is plain
+)
 
 // plainOverheads holds, for each opcode of a Plain, the bytes of its IP packet that are not payload or pad. The rest have more than any packet.
 var plainOverheads = func() (overheads [256]int32) {
@@ -65,101 +74,136 @@ const etherTypeAt, tagLen = 12, 4
 // shortestPlain is the length of an ACK.
 const shortestPlain = etherTypeAt + len(plainHeaders{}) + header.ICRCLen
 
-// PlainHosts returns the addresses that a frame has if it turns out to be plain.
-func PlainHosts(frame []byte) (src, dst Address) {
-	const at = etherTypeAt + plainIPAt + 12
-	if len(frame) < at+tagLen+8 {
-		return src, dst
+// DecodePlains fills one of frames for each record. The start of a WRITE whose payload isWanted is not plain.
+func (d *Decoder) DecodePlains(records []capture.Record, frames []Plain, isWanted func(payload []byte) bool) {
+	frames = frames[:len(records)]
+	var before *capture.Record
+	for i := range records {
+		rec, p := &records[i], &frames[i]
+		if ipAt, isSure := p.read(rec, before); isSure || ipAt > 0 && d.staysPlain(p, rec, ipAt, isWanted) {
+			before = rec
+		} else {
+			p.Place, before = NotPlain, nil
+		}
 	}
-	both := be.Uint64(frame[at:])
-	if frame[etherTypeAt] == encap.VLAN>>8 {
-		both = be.Uint64(frame[at+tagLen:])
+	if d.acks.AllRight() {
+		return
 	}
-	return Address{0, ipv4Prefix | both>>32}, Address{0, ipv4Prefix | both&0xffffffff}
+	for i := range frames { // Decode will tell which are wrong
+		if frames[i].Place != NotPlain && frames[i].Opcode == ack {
+			frames[i].Place = NotPlain
+		}
+	}
 }
 
-// DecodeBurst fills b and frames from as many of the first records as make a burst, and returns their number. It is 0 if the first
-// is of another kind, or anything is wrong with it; Decode must then be used. That goes too for the start of a WRITE whose payload isWanted.
-func (d *Decoder) DecodeBurst(records []capture.Record, b *Burst, frames []Plain, isWanted func(payload []byte) bool) (n int) {
-	first := &records[0]
-	tagged, ok := b.read(first)
-	for limit := min(len(frames), len(records)); ok && n < limit; n++ {
-		rec, p := &records[n], &frames[n]
-		if !p.read(rec, first, tagged) {
-			break
-		}
-		if p.Opcode.Extensions()&header.HasRETH != 0 {
-			payloadAt := etherTypeAt + tagged + plainAfterBTH + p.Opcode.ExtensionLen()
-			if isWanted(rec.Data[payloadAt:min(len(rec.Data), payloadAt+int(p.PayloadLen))]) {
-				break
-			}
-		}
-		if !p.Cut && !d.icrc.IsRightIPv4(rec.Data[ethernetLen+tagged:]) {
-			break
+const ack = header.Opcode(header.Acknowledge)
+
+// staysPlain looks past the headers of a frame. The verdict on an ACK's ICRC is left to d.acks.
+func (d *Decoder) staysPlain(p *Plain, rec *capture.Record, ipAt int, isWanted func(payload []byte) bool) bool {
+	length := int(rec.Data[ipAt+2])<<8 | int(rec.Data[ipAt+3])
+	if length == header.ACKLen && p.Opcode == ack {
+		d.acks.Add((*[header.ACKLen]byte)(rec.Data[ipAt : ipAt+header.ACKLen]))
+		return true
+	}
+	if p.Opcode.IsFirst() {
+		payloadAt := ipAt + ipv4Len + udpLen + header.BTHLen + p.Opcode.ExtensionLen()
+		if isWanted(rec.Data[payloadAt:min(len(rec.Data), payloadAt+int(p.PayloadLen))]) {
+			return false
 		}
 	}
-	return n
+	return p.Cut || d.isICRCRight(rec.Data[ipAt:ipAt+length])
 }
 
-// The two functions that follow call nothing, so that their values stay in registers. tagged is the length of the frame's tag, or 0.
+func (d *Decoder) isICRCRight(packet []byte) bool {
+	icrcAt := len(packet) - header.ICRCLen
+	sum, _ := d.icrc.Sum(header.RoCEv2IPv4, packet[:icrcAt], ipv4Len+udpLen)
+	return sum == le.Uint32(packet[icrcAt:])
+}
 
-// read reports whether rec may be a plain frame, going by the headers that a burst shares.
-func (b *Burst) read(rec *capture.Record) (tagged int, ok bool) {
-	if len(rec.Data) < shortestPlain || rec.NotPacket || rec.Interface.LinkType != capture.LinkEthernet {
+func tagLenOf(frame []byte) int {
+	if be.Uint16(frame[etherTypeAt:]) == encap.VLAN {
+		return tagLen
+	}
+	return 0
+}
+
+// read returns where the IP header starts if rec is plain as far as its headers tell, else 0, and whether nothing else can tell otherwise.
+// before is the record before, if that is plain.
+// It calls nothing, so that its values stay in registers, and assigns one field at a time, for which the compiler makes shorter code.
+func (p *Plain) read(rec, before *capture.Record) (ipAt int, isSure bool) {
+	if len(rec.Data) < shortestPlain || rec.NotPacket || rec.FCSLen != 0 {
 		return 0, false
 	}
-	frame := (*[shortestPlain]byte)(rec.Data)
-	h := (*plainHeaders)(frame[etherTypeAt:])
-	if b.tag = 0; be.Uint16(h[:]) == encap.VLAN {
-		b.tag, h, tagged = be.Uint16(h[2:]), (*plainHeaders)(frame[etherTypeAt+tagLen:]), tagLen
+	frame, tagged := (*[shortestPlain]byte)(rec.Data), tagLenOf(rec.Data)&tagLen
+	h := (*plainHeaders)(frame[etherTypeAt+tagged:])
+	if p.Place = StartsBurst; before != nil {
+		// A burst shares its place of capture, its Ethernet addresses, and all that a Burst reads.
+		const qpAt, qpAndAnyPath = plainBTHAt + 5, 0x40_ffffff
+		earlier := (*[shortestPlain]byte)(before.Data)
+		g := (*plainHeaders)(earlier[etherTypeAt+tagged:])
+		if (le.Uint32(g[qpAt:])^le.Uint32(h[qpAt:]))&qpAndAnyPath == 0 && le.Uint64(g[plainIPAt+12:]) == le.Uint64(h[plainIPAt+12:]) &&
+			le.Uint32(g[:]) == le.Uint32(h[:]) && le.Uint32(g[plainIPAt+6:]) == le.Uint32(h[plainIPAt+6:]) &&
+			le.Uint64(earlier[:]) == le.Uint64(frame[:]) && le.Uint64(earlier[8:]) == le.Uint64(frame[8:]) &&
+			rec.Interface == before.Interface && rec.Direction == before.Direction {
+			p.Place = InBurst
+		}
 	}
-	bth := header.BTH(h[plainBTHAt:])
-	b.src, b.dst, b.DestQP = be.Uint32(h[plainIPAt+12:]), be.Uint32(h[plainIPAt+16:]), bth.DestQP()
-	b.Class, b.TTL, b.AnyPath = header.TrafficClass(h[plainIPAt+1]), h[plainIPAt+8], bth.AnyPath()
-	// The fields that must have one value are compared together, under a mask.
+	if p.Place == StartsBurst && (rec.Interface.LinkType != capture.LinkEthernet || !h.isUDP()) {
+		return 0, false
+	}
+	bth, total := header.BTH(h[plainBTHAt:]), int(be.Uint16(h[plainIPAt+2:]))
+	if be.Uint32(h[plainUDPAt+2:]) != header.UDPPort<<16+uint32(total-ipv4Len) || bth[1]&0xf != 0 {
+		return 0, false
+	}
+	p.Time = rec.Time
+	p.PSN = bth.PSN()
+	p.IPID = be.Uint16(h[plainIPAt+4:])
+	p.SrcPort = be.Uint16(h[plainUDPAt:])
+	p.AckRequest = bth.AckRequest()
+	p.Opcode = bth.Opcode()
+	overhead := int(plainOverheads[p.Opcode])
+	payloadLen, end := total-overhead-bth.PadCount(), ethernetLen+tagged+total
+	headersEnd := ethernetLen - header.ICRCLen + tagged + overhead
+	if uint(payloadLen) > maxPlainPayload || headersEnd > len(rec.Data) || end > rec.WireLen {
+		return 0, false
+	}
+	p.PayloadLen = uint16(payloadLen)
+	p.WireLen = uint16(onWire(end - ethernetLen))
+	p.Cut = end > len(rec.Data)
+	if overhead < ipv4Len+udpLen+header.BTHLen+len(p.extension) {
+		*(*[4]byte)(p.extension[:]) = [4]byte(h[plainAfterBTH:])
+	} else {
+		at := etherTypeAt + tagged + plainAfterBTH
+		p.extension = [len(p.extension)]byte(rec.Data[at : at+len(p.extension)])
+	}
+	return ethernetLen + tagged, p.Cut && !p.Opcode.IsFirst()
+}
+
+// isUDP compares the fields that must have one value together, under a mask.
+func (h *plainHeaders) isUDP() bool {
 	const (
 		versionMask, version   = 0xffff_ff00, encap.IPv4<<16 | 0x45<<8 // EtherType; version and header length; TOS
 		protocolMask, protocol = 0x3fff_00ff, protocolUDP              // fragment; TTL; protocol
 	)
-	return tagged, be.Uint32(h[:])&versionMask == version && be.Uint32(h[plainIPAt+6:])&protocolMask == protocol
+	return be.Uint32(h[:])&versionMask == version && be.Uint32(h[plainIPAt+6:])&protocolMask == protocol
 }
 
-// read reports whether rec is plain but for its ICRC, and of the burst that first begins: it was captured at the same place, and
-// has the same Ethernet addresses and all that a Burst reads.
-func (p *Plain) read(rec, first *capture.Record, tagged int) bool {
-	if len(rec.Data) < shortestPlain {
-		return false
+// PlainHosts returns the addresses of a plain frame.
+func PlainHosts(frame []byte) (src, dst Address) {
+	both := be.Uint64((*[shortestPlain]byte)(frame)[ethernetLen+tagLenOf(frame)&tagLen+12:])
+	return Address{0, ipv4Prefix | both>>32}, Address{0, ipv4Prefix | both&0xffffffff}
+}
+
+// Read fills b from a frame that starts a burst.
+func (b *Burst) Read(frame []byte) {
+	start := (*[shortestPlain]byte)(frame)
+	h := (*plainHeaders)(start[etherTypeAt:])
+	if b.tag = 0; be.Uint16(h[:]) == encap.VLAN {
+		b.tag, h = be.Uint16(h[2:]), (*plainHeaders)(start[etherTypeAt+tagLen:])
 	}
-	const qpAt, qpAndAnyPath = plainBTHAt + 5, 0x40_ffffff
-	a, le := (*[shortestPlain]byte)(rec.Data), binary.LittleEndian
-	h := (*plainHeaders)(a[etherTypeAt+tagged&tagLen:])
-	if rec != first {
-		b := (*[shortestPlain]byte)(first.Data)
-		g := (*plainHeaders)(b[etherTypeAt+tagged&tagLen:])
-		if (le.Uint32(g[qpAt:])^le.Uint32(h[qpAt:]))&qpAndAnyPath != 0 || le.Uint64(g[plainIPAt+12:]) != le.Uint64(h[plainIPAt+12:]) ||
-			le.Uint32(g[:]) != le.Uint32(h[:]) || le.Uint32(g[plainIPAt+6:]) != le.Uint32(h[plainIPAt+6:]) ||
-			le.Uint64(a[:]) != le.Uint64(b[:]) || le.Uint64(a[8:]) != le.Uint64(b[8:]) ||
-			rec.Interface != first.Interface || rec.Direction != first.Direction || rec.NotPacket {
-			return false
-		}
-	}
-	bth, total := header.BTH(h[plainBTHAt:]), int(be.Uint16(h[plainIPAt+2:]))
-	overhead, captured := int(plainOverheads[bth.Opcode()]), len(rec.Data)-ethernetLen-tagged
-	payloadLen := total - overhead - bth.PadCount()
-	if be.Uint32(h[plainUDPAt+2:]) != header.UDPPort<<16+uint32(total-ipv4Len) || bth[1]&0xf != 0 || uint(payloadLen) > maxPlainPayload ||
-		overhead-header.ICRCLen > captured || ethernetLen+tagged+total > rec.WireLen || rec.FCSLen != 0 {
-		return false
-	}
-	p.Time, p.PSN = rec.Time, bth.PSN()
-	p.IPID, p.SrcPort = be.Uint16(h[plainIPAt+4:]), be.Uint16(h[plainUDPAt:])
-	p.PayloadLen, p.WireLen = uint16(payloadLen), uint16(onWire(total+tagged))
-	p.Opcode, p.AckRequest, p.Cut = bth.Opcode(), bth.AckRequest(), total > captured
-	if overhead < ipv4Len+udpLen+header.BTHLen+len(p.extension) {
-		*(*[4]byte)(p.extension[:]) = [4]byte(h[plainAfterBTH:])
-	} else {
-		p.extension = [len(p.extension)]byte(rec.Data[etherTypeAt+tagged+plainAfterBTH:])
-	}
-	return true
+	bth := header.BTH(h[plainBTHAt:])
+	b.src, b.dst, b.DestQP = be.Uint32(h[plainIPAt+12:]), be.Uint32(h[plainIPAt+16:]), bth.DestQP()
+	b.Class, b.TTL, b.AnyPath = header.TrafficClass(h[plainIPAt+1]), h[plainIPAt+8], bth.AnyPath()
 }
 
 // Expand fills those fields of full that a Burst has, as Decode would have. full must be zero, or have been filled only by

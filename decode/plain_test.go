@@ -14,8 +14,8 @@ import (
 	"github.com/rocescope/rocescope/decode/internal/synth"
 )
 
-// checkBurst holds DecodeBurst to Decode, and returns the length of the burst that frames start with. Each is cut to snapLen.
-func checkBurst(t *testing.T, snapLen int, frames ...[]byte) int {
+// checkPlains holds DecodePlains to Decode, and returns the places of frames. Each is cut to snapLen.
+func checkPlains(t *testing.T, snapLen int, frames ...[]byte) (places []decode.Place) {
 	t.Helper()
 	link, records := &capture.Interface{LinkType: capture.LinkEthernet}, make([]capture.Record, len(frames))
 	for i, frame := range frames {
@@ -23,23 +23,30 @@ func checkBurst(t *testing.T, snapLen int, frames ...[]byte) int {
 	}
 	var (
 		d         decode.Decoder
-		burst     decode.Burst
 		got, want decode.Packet
 		plains    = make([]decode.Plain, len(frames))
 		payloads  [][]byte
 	)
-	n := d.DecodeBurst(records, &burst, plains, func(payload []byte) bool {
+	d.DecodePlains(records, plains, func(payload []byte) bool {
 		payloads = append(payloads, payload)
 		return false
 	})
-	for i := range n {
-		burst.Expand(frames[0][:12], &got)
-		plains[i].Expand(&got)
-		if d.Decode(&records[i], &want); want.Opcode.Extensions()&header.HasRETH != 0 {
-			if !bytes.Equal(payloads[0], want.Payload()) {
-				t.Errorf("frame %d: the payload shown is %x, want %x", i, payloads[0], want.Payload())
-			}
-			payloads = payloads[1:]
+	for i, p := range plains {
+		if places = append(places, p.Place); p.Place == decode.NotPlain {
+			continue
+		}
+		if p.Place == decode.StartsBurst || places[i-1] == decode.NotPlain {
+			var burst decode.Burst
+			burst.Read(records[i].Data)
+			burst.Expand(frames[i][:12], &got)
+		}
+		p.Expand(&got)
+		d.Decode(&records[i], &want)
+		if want.Opcode.Extensions()&header.HasRETH != 0 && !slices.ContainsFunc(payloads, func(shown []byte) bool { return bytes.Equal(shown, want.Payload()) }) {
+			t.Errorf("frame %d: the payloads shown are %x, want %x", i, payloads, want.Payload())
+		}
+		if src, dst := decode.PlainHosts(records[i].Data); src != want.Src || dst != want.Dst {
+			t.Errorf("frame %d goes from %v to %v, want %v to %v", i, src, dst, want.Src, want.Dst)
 		}
 		// A burst leaves out where the headers are, and what is the same in all plain frames.
 		want.Data, want.LinkAt, want.NetworkAt, want.TransportAt, want.PayloadAt = want.Data[:12], 0, 0, 0, 12
@@ -48,7 +55,7 @@ func checkBurst(t *testing.T, snapLen int, frames ...[]byte) int {
 			t.Errorf("frame %d, %x:\ngot  %+v\nwant %+v", i, records[i].Data, got, want)
 		}
 	}
-	return n
+	return places
 }
 
 var plainOpcodes = []header.Opcode{0x01, 0x06, 0x07, 0x08, 0x09, 0x0a, 0x0b, 0x11}
@@ -73,22 +80,41 @@ func TestABurstIsDecodedAsItsFramesAre(t *testing.T) {
 			frames = append(frames, plainFrame(op, tagged))
 		}
 		for _, snapLen := range []int{78, 128, 9000} {
-			if n := checkBurst(t, snapLen, frames...); n != len(frames) {
-				t.Errorf("tagged %t, cut to %d: a burst of %d, want %d", tagged, snapLen, n, len(frames))
+			want := append([]decode.Place{decode.StartsBurst}, slices.Repeat([]decode.Place{decode.InBurst}, len(frames)-1)...)
+			if places := checkPlains(t, snapLen, frames...); !slices.Equal(places, want) {
+				t.Errorf("tagged %t, cut to %d: the places are %v, want one burst", tagged, snapLen, places)
 			}
 		}
 		for range 20_000 {
 			first, second := slices.Clone(frames[random.IntN(len(frames))]), slices.Clone(frames[random.IntN(len(frames))])
 			changed := [][]byte{first, second}[random.IntN(2)]
 			changed[random.IntN(min(len(changed), 80))] ^= 1 << random.IntN(8)
-			checkBurst(t, []int{50 + random.IntN(40), 9000}[random.IntN(2)], first, second)
+			checkPlains(t, []int{50 + random.IntN(40), 9000}[random.IntN(2)], first, second)
 		}
 	}
 }
 
-func FuzzDecodeBurst(f *testing.F) {
+func TestNoWrongICRCHidesAmongOtherACKs(t *testing.T) {
+	random, right := rand.New(rand.NewPCG(1, 2)), plainFrame(0x11, false)
+	for range 2000 {
+		// The same damage to several ACKs, or all, is what a rewriting switch does.
+		wrong := slices.Clone(right)
+		wrong[len(wrong)-1-random.IntN(12)] ^= 1 << random.IntN(8)
+		frames := slices.Repeat([][]byte{right}, 1+random.IntN(40))
+		for range 1 + random.IntN(2*len(frames)) {
+			frames[random.IntN(len(frames))] = wrong
+		}
+		for i, place := range checkPlains(t, 128, frames...) {
+			if place != decode.NotPlain && &frames[i][0] == &wrong[0] {
+				t.Fatalf("ACK %d of %d passes: %x", i, len(frames), wrong)
+			}
+		}
+	}
+}
+
+func FuzzDecodePlains(f *testing.F) {
 	for i, op := range plainOpcodes {
 		f.Add(uint16(64+i*64), plainFrame(0x06, i%2 == 0), plainFrame(op, i%2 == 0))
 	}
-	f.Fuzz(func(t *testing.T, snapLen uint16, first, second []byte) { checkBurst(t, int(snapLen), first, second) })
+	f.Fuzz(func(t *testing.T, snapLen uint16, first, second []byte) { checkPlains(t, int(snapLen), first, second) })
 }

@@ -33,19 +33,15 @@ func (in *intake) admit(b *flow.Batch, records []capture.Record) {
 
 // sort decodes the records that were admitted to b, and adds those that are selected. It changes nothing of in.
 func (in *intake) sort(b *flow.Batch, records []capture.Record, d *decode.Decoder, room *decode.Packet) {
-	selects := in.selection.limitsPackets()
-	for i := 0; i < len(records); {
-		if !selects {
-			if n := b.AddBurst(i, records[i:], d); n > 0 {
-				i += n
-				continue
-			}
-		}
+	if !in.selection.limitsPackets() {
+		b.AddAll(records, d, room)
+		return
+	}
+	for i := range records {
 		if rec := &records[i]; !rec.NotPacket {
-			if d.Decode(rec, room); !selects || in.selection.admits(room, in.start) {
+			if d.Decode(rec, room); in.selection.admits(room, in.start) {
 				b.Add(i, rec, room)
 			}
 		}
-		i++
 	}
 }

@@ -3,6 +3,7 @@ package header
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 )
 
 // Framing says which headers come before the BTH.
@@ -76,27 +77,32 @@ func (c *ICRC) Sum(f Framing, packet []byte, bthOffset int) (sum uint32, ok bool
 	return sum, true
 }
 
-// IsRightIPv4 checks the ICRC of RoCEv2 over IPv4 without options. packet starts with the IP header, whose length must
-// cover the BTH and the ICRC, and not go past packet's. It is for this module only.
-func (c *ICRC) IsRightIPv4(packet []byte) bool {
-	const bthOffset, ackLen, blockLen = 28, 44, 64
-	icrcAt := int(be.Uint16(packet[2:])) - ICRCLen
-	want := binary.LittleEndian.Uint32(packet[icrcAt:])
-	if icrcAt != ackLen {
-		sum, _ := c.Sum(RoCEv2IPv4, packet[:icrcAt], bthOffset)
-		return sum == want
-	}
-	// An ACK is the commonest packet that is captured whole. It is laid out as Sum would, a word at a time.
-	p, block, le := (*[ackLen]byte)(packet), (*[blockLen]byte)(c.scratch[:]), binary.LittleEndian
-	le.PutUint64(block[0:], 0)
-	le.PutUint64(block[8:], 0)
-	le.PutUint64(block[16:], uint64(le.Uint32(p[:]))<<32|0x0000ff00_ffffffff) // TOS
-	le.PutUint64(block[24:], le.Uint64(p[4:])|0xffff00ff_00000000)            // TTL, checksum
-	le.PutUint64(block[32:], le.Uint64(p[12:]))
-	le.PutUint64(block[40:], le.Uint64(p[20:])|0xffff0000_00000000) // UDP's checksum
-	le.PutUint64(block[48:], le.Uint64(p[28:])|0x000000ff_00000000) // FECN, BECN
-	le.PutUint64(block[56:], le.Uint64(p[36:]))
-	return crc32.Update(0xffffffff, crc32.IEEETable, block[:]) == want
+// ACKLen is the length of an ACK's IPv4 packet without options.
+const ACKLen = 48
+
+// ACKs checks the ICRCs of many ACKs at once. They are whole in the shortest capture, and one CRC for each costs several times as much.
+// The zero value is ready. It is for this module only.
+type ACKs struct{ masked []byte }
+
+// Add takes an ACK from its IPv4 header on.
+func (a *ACKs) Add(packet *[ACKLen]byte) {
+	// A right packet with its ICRC inverted takes the register from zero back to zero, so the next can follow directly.
+	const afterPrefix = 0xdebb20e3 // the register after the eight bytes of 0xff
+	a.masked = slices.Grow(a.masked, ACKLen)[:len(a.masked)+ACKLen]
+	m, le := (*[ACKLen]byte)(a.masked[len(a.masked)-ACKLen:]), binary.LittleEndian
+	le.PutUint64(m[0:], (le.Uint64(packet[0:])|0xff00)^afterPrefix) // TOS
+	le.PutUint64(m[8:], le.Uint64(packet[8:])|0xffff00ff)           // TTL, checksum
+	le.PutUint64(m[16:], le.Uint64(packet[16:]))
+	le.PutUint64(m[24:], le.Uint64(packet[24:])|0xffff0000) // UDP's checksum
+	le.PutUint64(m[32:], le.Uint64(packet[32:])|0xff)       // FECN, BECN
+	le.PutUint64(m[40:], le.Uint64(packet[40:])^0xffffffff<<32)
+}
+
+// AllRight reports whether those added since the last call have right ICRCs. Several wrong ones pass as seldom as one damaged packet does.
+func (a *ACKs) AllRight() bool {
+	sum := crc32.Update(0xffffffff, crc32.IEEETable, a.masked)
+	a.masked = a.masked[:0]
+	return sum == 0xffffffff
 }
 
 // AppendICRC appends sum to b as it goes on the wire, which unlike every other field is little-endian.

@@ -50,7 +50,18 @@ func (h *Histogram) Add(d time.Duration) {
 	}
 	h.max = max(h.max, d)
 	h.count++
-	h.add(bucketOf(d), 1)
+	bucket := bucketOf(d)
+	if i := bucket - int(h.first-1); h.first != 0 && uint(i) < uint(len(h.cells)) {
+		h.cells[i]++
+		return
+	}
+	for i := 0; h.first == 0 && i < len(h.cells); i++ {
+		if int(h.cells[i]>>48) == bucket {
+			h.cells[i]++
+			return
+		}
+	}
+	h.add(bucket, 1)
 }
 
 func (h *Histogram) add(bucket int, n uint64) {

@@ -49,20 +49,45 @@ func (c *census) add(p *decode.Packet, now evidence.Stamp) {
 	default:
 		c.addRDMA(now.Time)
 	}
-	if !c.addLater(now.Time) {
-		c.addOdd(now)
+	c.addTime(now)
+}
+
+// addPlains is add for the frames up to one that is not plain, and returns their number.
+func (c *census) addPlains(first uint64, frames []decode.Plain) (n int) {
+	for ; ; n++ {
+		if n += c.addInOrder(frames[n:]); n == len(frames) || frames[n].Place == decode.NotPlain {
+			return n
+		}
+		now := evidence.Stamp{Frame: first + uint64(n), Time: frames[n].Time}
+		c.addUntrimmed(frames[n].Cut, now.Frame)
+		c.addRDMA(now.Time)
+		c.addTime(now)
 	}
 }
 
-// addPlains is add for consecutive plain frames.
-func (c *census) addPlains(first uint64, frames []decode.Plain) {
-	for i := range frames {
-		p := &frames[i]
-		c.addUntrimmed(p.Cut, first+uint64(i))
-		if c.addRDMA(p.Time); !c.addLater(p.Time) {
-			c.addOdd(evidence.Stamp{Frame: first + uint64(i), Time: p.Time})
-		}
+// addInOrder is addPlains as far as each frame is the latest so far, and need not be listed.
+func (c *census) addInOrder(frames []decode.Plain) (n int) {
+	if c.First == 0 || c.previous != c.Last {
+		return 0
 	}
+	var cut, sameTime uint64
+	last, listsCut := c.Last, uint64(len(c.Cut.Frames)) == c.Cut.Count
+	for ; n < len(frames); n++ {
+		p := &frames[n]
+		if p.Place == decode.NotPlain || uint64(p.Time.Sub(last)) >= uint64(otherClock) || listsCut && p.Cut {
+			break
+		}
+		if p.Cut {
+			cut++
+		}
+		if p.Time == last {
+			sameTime++
+		}
+		last = p.Time
+	}
+	c.Frames, c.RDMA, c.SameTime, c.Last, c.previous = c.Frames+uint64(n), c.RDMA+uint64(n), c.SameTime+sameTime, last, last
+	c.Cut.Count, c.Checked = c.Cut.Count+cut, c.Checked+uint64(n)-cut
+	return n
 }
 
 // addUntrimmed counts an RDMA packet that no switch has trimmed.
@@ -80,15 +105,6 @@ func (c *census) addRDMA(at capture.Time) {
 	}
 }
 
-// addLater counts a frame if it is simply later than all before, and reports whether it is.
-func (c *census) addLater(at capture.Time) bool {
-	if d := at.Sub(c.Last); d <= 0 || d >= otherClock || c.First == 0 {
-		return false
-	}
-	c.Frames, c.Last, c.previous = c.Frames+1, at, at
-	return true
-}
-
 const (
 	// otherClock is how far from all others a stamp must be to count from another epoch, such as the host's boot.
 	otherClock = 10 * 365 * 24 * time.Hour
@@ -96,8 +112,7 @@ const (
 	backwards = time.Millisecond
 )
 
-// addOdd counts any other frame.
-func (c *census) addOdd(now evidence.Stamp) {
+func (c *census) addTime(now evidence.Stamp) {
 	if now.Time != 0 && now.Time.Add(backwards) < c.previous {
 		c.Backwards.Add(now.Frame)
 	}

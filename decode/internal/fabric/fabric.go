@@ -69,17 +69,17 @@ type Sighting struct {
 	Pace  *Pace  // of that data's flow, if it has been sent a CNP; or, without a Route, of the flow that this CNP slows
 }
 
-// AddBurst is Add for consecutive frames of b, numbered from first, that were all seen alike.
-func (o *Observer) AddBurst(first uint64, b *decode.Burst, frames []decode.Plain, s Sighting) {
-	if o.census.addPlains(first, frames); s.Route == nil {
-		return
-	}
+// CountPlains and AddData together are Add for plain frames, which are numbered from first.
+
+// CountPlains counts the frames up to one that is not plain, and returns their number.
+func (o *Observer) CountPlains(first uint64, frames []decode.Plain) int {
+	return o.census.addPlains(first, frames)
+}
+
+// AddData takes frames of b that were all seen alike, with a Route.
+func (o *Observer) AddData(first uint64, b *decode.Burst, frames []decode.Plain, s Sighting) {
 	if sender := o.loadOf(s.Route); sender != nil {
-		marked := b.Class.ECN() == header.CE
-		for i := range frames {
-			p := &frames[i]
-			sender.Add(first+uint64(i), p.Time, uint32(p.WireLen), p.Opcode, marked)
-		}
+		sender.AddPlains(first, frames, b.Class.ECN() == header.CE)
 	}
 	if len(o.fabric.Pauses.All) > 0 || s.Pace != nil {
 		o.throttledBurst(first, b, frames, s)

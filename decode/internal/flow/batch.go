@@ -17,10 +17,12 @@ import (
 // Batch is the frames of one capture.Batch, decoded and sorted by shard. Filling it needs nothing of the connections, so any goroutine
 // can. What goes from one core to another is kept small, and each reader's part lies together. Call Reset first.
 type Batch struct {
-	first  uint64  // the number from which the frames' offsets count
-	len    uint16  // of frames
-	order  []uint8 // the shard of each entry
-	shares [ShardCount]share
+	first   uint64 // the number from which the frames' offsets count
+	len     uint16 // of frames
+	entries uint16
+	order   [capture.BatchRecords]uint8 // the shard of each entry
+	plains  []decode.Plain              // one for each record
+	shares  [ShardCount]share
 	// addresses holds the Ethernet addresses of each burst, by its index. Only a path's first packet needs them.
 	addresses [capture.BatchRecords][12]byte
 
@@ -36,7 +38,6 @@ type Batch struct {
 // share is one tracker's frames, and what it made of them.
 type share struct {
 	entries []entry
-	plains  []decode.Plain
 
 	outcomes []outcome    // in order of frames
 	notes    []event.Note // of the first frame of each outcome, if they are kept
@@ -49,7 +50,6 @@ type entry struct {
 	offset       uint16
 	index        uint16 // of its first frame, among those of the batch
 	len          uint16
-	plainAt      uint16 // in its share's plains
 	origin       uint16
 	packet       uint16 // in packets, from 1
 }
@@ -62,11 +62,11 @@ type outcome struct {
 
 // Reset empties b, for frames from that number on.
 func (b *Batch) Reset(first uint64) {
-	b.first, b.len, b.order, b.origin, b.origins = first, 0, b.order[:0], fabric.Origin{}, b.origins[:0]
+	b.first, b.len, b.entries, b.origin, b.origins = first, 0, 0, fabric.Origin{}, b.origins[:0]
 	b.packets, b.bytes, b.exchanges = b.packets[:0], b.bytes[:0], b.exchanges[:0]
 	for i := range b.shares {
 		own := &b.shares[i]
-		own.entries, own.plains, own.outcomes, own.notes = own.entries[:0], own.plains[:0], own.outcomes[:0], own.notes[:0]
+		own.entries, own.outcomes, own.notes = own.entries[:0], own.outcomes[:0], own.notes[:0]
 	}
 }
 
@@ -79,24 +79,26 @@ func (b *Batch) Len() int { return int(b.len) }
 // Bytes returns how much of the frames' data b holds.
 func (b *Batch) Bytes() int { return len(b.bytes) }
 
-// AddBurst adds the burst that records start with, if they do, and returns its length. offset counts from the number that Reset was given.
-func (b *Batch) AddBurst(offset int, records []capture.Record, d *decode.Decoder) int {
-	const leastRoom = 16
-	rec := &records[0]
-	shard := shardOf(decode.PlainHosts(rec.Data))
-	own := &b.shares[shard%ShardCount]
-	at := len(own.plains)
-	if cap(own.plains)-at < leastRoom {
-		own.plains = slices.Grow(own.plains, leastRoom)
-	}
-	e := own.next()
-	n := d.DecodeBurst(records, &e.Burst, own.plains[at:cap(own.plains)], storage.NeedsWritten)
-	if n > 0 {
-		own.plains, e.plainAt, e.packet = own.plains[:at+n], uint16(at), 0
+// AddAll decodes and adds the records, whose first has the number that Reset was given.
+func (b *Batch) AddAll(records []capture.Record, d *decode.Decoder, room *decode.Packet) {
+	plains := slices.Grow(b.plains[:0], len(records))[:len(records)]
+	d.DecodePlains(records, plains, storage.NeedsWritten)
+	b.plains = plains
+	for next := 0; next < len(records); {
+		offset, rec := next, &records[next]
+		if next++; plains[offset].Place == decode.NotPlain {
+			if !rec.NotPacket {
+				d.Decode(rec, room)
+				b.Add(offset, rec, room)
+			}
+			continue
+		}
+		for next < len(plains) && plains[next].Place == decode.InBurst {
+			next++
+		}
 		b.addresses[b.len%capture.BatchRecords] = [12]byte(rec.Data)
-		b.place(e, shard, offset, n, rec)
+		b.newEntry(shardOf(decode.PlainHosts(rec.Data)), offset, next-offset, rec).Read(rec.Data)
 	}
-	return n
 }
 
 // Add adds a frame that was decoded from rec. Neither needs to outlast the call.
@@ -105,34 +107,35 @@ func (b *Batch) Add(offset int, rec *capture.Record, p *decode.Packet) {
 	b.bytes, b.packets = append(b.bytes, p.Data[:min(neededOf(p), len(p.Data))]...), append(b.packets, *p)
 	b.packets[len(b.packets)-1].Data = b.bytes[start:]
 	shard := shardOfPacket(p)
-	e := b.shares[shard].next()
-	e.packet = uint16(len(b.packets))
 	if kind := exchangeKindOf(p); kind != noExchange {
-		b.exchanges = append(b.exchanges, exchangeHint{b.len, e.packet, shard, kind})
+		b.exchanges = append(b.exchanges, exchangeHint{b.len, uint16(len(b.packets)), shard, kind})
 	}
-	b.place(e, shard, offset, 1, rec)
+	b.newEntry(shard, offset, 1, rec).packet = uint16(len(b.packets))
 }
 
-// next returns the room for another entry.
-func (own *share) next() *entry {
-	n := len(own.entries)
-	if n == cap(own.entries) {
-		own.entries = slices.Grow(own.entries, 16)
-	}
-	return &own.entries[:n+1][n]
-}
-
-// place makes e, which is the next of that shard's share and starts with rec, part of b.
-func (b *Batch) place(e *entry, shard uint8, offset, frames int, rec *capture.Record) {
+// newEntry adds an entry for so many frames, of which rec is the first. Its Burst is left over from another.
+func (b *Batch) newEntry(shard uint8, offset, frames int, rec *capture.Record) *entry {
 	own := &b.shares[shard%ShardCount]
-	own.entries = own.entries[:len(own.entries)+1]
-	e.offset, e.index, e.len = uint16(offset), b.len, uint16(frames)
-	b.len, b.order = b.len+e.len, append(b.order, shard)
-	if rec.Interface != b.origin.Interface || rec.Direction != b.origin.Direction {
-		b.origin = fabric.Origin{Interface: rec.Interface, Direction: rec.Direction}
-		b.origins = append(b.origins, b.origin)
+	n := len(own.entries)
+	if n == cap(own.entries) || rec.Interface != b.origin.Interface || rec.Direction != b.origin.Direction {
+		return b.newEntrySlowly(shard, offset, frames, rec)
 	}
-	e.origin = uint16(len(b.origins) - 1)
+	own.entries = own.entries[:n+1]
+	e := &own.entries[n]
+	e.offset, e.index, e.len, e.origin, e.packet = uint16(offset), b.len, uint16(frames), uint16(len(b.origins)-1), 0
+	b.order[b.entries%capture.BatchRecords] = shard
+	b.len, b.entries = b.len+e.len, b.entries+1
+	return e
+}
+
+// newEntrySlowly is apart so that newEntry need not save its registers.
+func (b *Batch) newEntrySlowly(shard uint8, offset, frames int, rec *capture.Record) *entry {
+	own := &b.shares[shard]
+	own.entries = slices.Grow(own.entries, 16)
+	if from := (fabric.Origin{Interface: rec.Interface, Direction: rec.Direction}); from != b.origin {
+		b.origin, b.origins = from, append(b.origins, from)
+	}
+	return b.newEntry(shard, offset, frames, rec)
 }
 
 // neededOf returns how much of p's data will be read. Of most packets that is only the link's addresses.
@@ -160,4 +163,4 @@ func (b *Batch) expand(e *entry, room *decode.Packet) {
 	e.Expand(b.addresses[e.index%capture.BatchRecords][:], room)
 }
 
-func (own *share) plainsOf(e *entry) []decode.Plain { return own.plains[e.plainAt:][:e.len] }
+func (b *Batch) plainsOf(e *entry) []decode.Plain { return b.plains[e.offset:][:e.len] }

@@ -60,9 +60,12 @@ func (t *Tracker) timeACK(h *half, psns uint64, sentAt capture.Time) {
 	}
 	d.Best = min(d.Best, roundTrip)
 	sincePrevious := max(now.Sub(d.sampledAt), 0)
-	d.band(roundTrip).Add(evidence.Band{
-		Samples: 1, Sum: roundTrip, Longest: roundTrip, Time: min(sincePrevious, roundTrip), First: t.now, Last: now,
-	})
+	b := d.band(roundTrip, t.now)
+	b.Samples++
+	b.Sum += roundTrip
+	b.Time += min(sincePrevious, roundTrip)
+	b.Longest = max(b.Longest, roundTrip)
+	b.Last = max(b.Last, now)
 	if d.sampledAt = now; sincePrevious > 2*roundTrip { // the sender had nothing outstanding
 		d.stretchStart, d.stretchPSNs, d.previousRate = now, 0, 0
 	} else {
@@ -70,7 +73,7 @@ func (t *Tracker) timeACK(h *half, psns uint64, sentAt capture.Time) {
 	}
 }
 
-func (d *delay) band(roundTrip time.Duration) *evidence.Band {
+func (d *delay) band(roundTrip time.Duration, now evidence.Stamp) *evidence.Band {
 	length := bits.Len64(uint64(roundTrip) | 2)
 	class := uint8(2*length) + uint8(roundTrip>>(length-2)&1)
 	for i := range d.Bands {
@@ -78,7 +81,7 @@ func (d *delay) band(roundTrip time.Duration) *evidence.Band {
 			return &d.Bands[i]
 		}
 	}
-	d.Bands = append(d.Bands, evidence.Band{Class: class})
+	d.Bands = append(d.Bands, evidence.Band{Class: class, First: now})
 	return &d.Bands[len(d.Bands)-1]
 }
 

@@ -9,6 +9,8 @@ import (
 // maxLateIDs is more than a sender's counter advances while one of its packets is overtaken.
 const maxLateIDs = 4096
 
+const maxTrend = 32
+
 // ipIDs follows a half's IPv4 IDs. Some senders count them for each QP, some for the whole host, and some leave them at 0.
 type ipIDs struct {
 	newest  uint16
@@ -34,18 +36,28 @@ func (i *ipIDs) add(id uint16) {
 
 // lead notes the ID of a packet whose PSN is the highest so far.
 func (i *ipIDs) lead(id uint16) {
-	const limit = 32
 	if d := int16(id - i.leading); d > 0 && d < maxLateIDs { // random IDs rise half the time, but seldom by so little
-		i.trend = min(i.trend+1, limit)
+		i.trend = min(i.trend+1, maxTrend)
 	} else {
-		i.trend = max(i.trend-2, -limit/8)
+		i.trend = max(i.trend-2, -maxTrend/8)
 	}
 	i.leading = id
 }
 
 // addLeading is lead and add for packets in order.
 func (i *ipIDs) addLeading(frames []decode.Plain) {
-	for n := range frames {
+	n := 0
+	if id := i.leading; id == i.newest { // as far as they rise
+		for ; n < len(frames) && frames[n].IPID-id-1 < maxLateIDs-1; n++ {
+			i.step = int16(frames[n].IPID - id)
+			id = frames[n].IPID
+		}
+		i.leading = id
+		i.newest = id
+		i.varies = i.varies || n > 0
+		i.trend = int8(min(int(i.trend)+n, maxTrend))
+	}
+	for ; n < len(frames); n++ {
 		i.lead(frames[n].IPID)
 		i.add(frames[n].IPID)
 	}

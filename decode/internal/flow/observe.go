@@ -15,35 +15,44 @@ type Watcher struct {
 
 // Observe shows the fabric a batch that has been tracked, and then w, which may be nil. It may run while later batches are being tracked.
 func (s *Shards) Observe(b *Batch, w *Watcher) {
-	var taken [ShardCount]struct{ entries, outcomes int }
-	var unread event.Note
-	for _, shard := range b.order {
+	var (
+		taken   [ShardCount]struct{ entries, outcomes int }
+		counted int // the offset up to which the census has seen the frames
+	)
+	for _, shard := range b.order[:b.entries] {
 		own, at := &b.shares[shard%ShardCount], &taken[shard%ShardCount]
 		e := &own.entries[at.entries]
 		offset := int(e.offset)
 		if at.entries++; e.packet != 0 {
-			p, note := &b.packets[e.packet-1], &unread
-			if w != nil {
-				note = &own.notes[at.outcomes]
-			}
-			s.fabric.Add(b.first+uint64(offset), b.origins[e.origin], p, own.outcomes[at.outcomes].Sighting, note)
-			if at.outcomes++; w != nil {
-				w.showPacket(offset, p, note)
-			}
+			s.observePacket(b, own, e, at.outcomes, w)
+			at.outcomes++
 			continue
 		}
-		if w != nil && w.Packet != nil {
-			b.expand(e, w.Packet)
+		if offset >= counted {
+			counted = offset + s.fabric.CountPlains(b.first+uint64(offset), b.plains[offset:])
 		}
-		for rest := own.plainsOf(e); len(rest) > 0; at.outcomes++ {
+		for end := offset + int(e.len); offset < end; at.outcomes++ {
 			o := &own.outcomes[at.outcomes]
-			frames := rest[:o.frames]
-			s.fabric.AddBurst(b.first+uint64(offset), &e.Burst, frames, o.Sighting)
-			if w != nil {
-				w.showPlains(offset, frames, &own.notes[at.outcomes])
+			if o.Route != nil {
+				s.fabric.AddData(b.first+uint64(offset), &e.Burst, b.plains[offset:offset+o.frames], o.Sighting)
 			}
-			rest, offset = rest[len(frames):], offset+len(frames)
+			if w != nil {
+				w.showPlains(b, e, offset, o.frames, &own.notes[at.outcomes])
+			}
+			offset += o.frames
 		}
+	}
+}
+
+// observePacket is Observe for the frame e, which is not plain and has the nth outcome of its share.
+func (s *Shards) observePacket(b *Batch, own *share, e *entry, n int, w *Watcher) {
+	p, note := &b.packets[e.packet-1], &event.Note{}
+	if w != nil {
+		note = &own.notes[n]
+	}
+	s.fabric.Add(b.first+uint64(e.offset), b.origins[e.origin], p, own.outcomes[n].Sighting, note)
+	if w != nil {
+		w.showPacket(int(e.offset), p, note)
 	}
 }
 
@@ -73,10 +82,14 @@ func (w *Watcher) showPacket(offset int, p *decode.Packet, note *event.Note) {
 }
 
 // showPlains shows the frames of one outcome. They differ from the first only in having more packets in flight.
-func (w *Watcher) showPlains(offset int, frames []decode.Plain, note *event.Note) {
+func (w *Watcher) showPlains(b *Batch, e *entry, offset, n int, note *event.Note) {
 	if !w.takes(note) {
 		return
 	}
+	if w.Packet != nil {
+		b.expand(e, w.Packet)
+	}
+	frames := b.plains[offset:][:n]
 	for i := range frames {
 		if w.Packet != nil {
 			frames[i].Expand(w.Packet)
@@ -93,7 +106,7 @@ func (w *Watcher) showPlains(offset int, frames []decode.Plain, note *event.Note
 func (b *Batch) Edges(yield func(uint64, *decode.Packet) bool) {
 	var room decode.Packet
 	var taken [ShardCount]int
-	for _, shard := range b.order {
+	for _, shard := range b.order[:b.entries] {
 		own := &b.shares[shard]
 		e := &own.entries[taken[shard]]
 		number := b.first + uint64(e.offset)
@@ -104,7 +117,7 @@ func (b *Batch) Edges(yield func(uint64, *decode.Packet) bool) {
 			continue
 		}
 		b.expand(e, &room)
-		for i, plains := 0, own.plainsOf(e); i < len(plains); i++ {
+		for i, plains := 0, b.plainsOf(e); i < len(plains); i++ {
 			if op := plains[i].Opcode; !op.IsFirst() && !op.IsLast() && !op.IsResponse() {
 				continue
 			}

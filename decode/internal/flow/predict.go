@@ -15,7 +15,7 @@ import (
 // predict follows the frames of the burst e, from one place in it up to another, as far as they are as expected of h.
 // It returns their number, and changes nothing for the rest.
 func (t *Tracker) predict(h *half, r *run, e *entry, from, to int) int {
-	frames, first := r.plains[int(e.plainAt)+from:int(e.plainAt)+to], r.first+uint64(int(e.offset)+from)
+	frames, first := r.plains[int(e.offset)+from:int(e.offset)+to], r.first+uint64(int(e.offset)+from)
 	switch p := &frames[0]; {
 	case h.peer == nil, h.Transport != header.RC, h.upper.Claimed(), h.IsManagement(), h.DSCPs == 0:
 	// It must have the headers of the packet before.
@@ -44,13 +44,12 @@ func (t *Tracker) predictRequests(h *half, frames []decode.Plain, first uint64) 
 	if !r.Answered || r.reads != nil || h.TwoClocks || r.Acked > began || frames[0].Opcode == header.Opcode(header.SendMiddle) && r.last+1 != began {
 		return 0
 	}
-	if frames = frames[:h.countInOrder(frames)]; len(frames) == 0 {
+	if frames = frames[:h.countInOrder(frames, first, t.targets.ready())]; len(frames) == 0 {
 		return 0
 	}
 	n, last := uint64(len(frames)), &frames[len(frames)-1]
 	r.RecordNext(frames, first, &t.budget)
 	h.ids.addLeading(frames)
-	t.countRequests(h, frames, first)
 	if r.Acked == began {
 		r.Idle += max(0, frames[0].Time.Sub(r.answeredAt))
 	}
@@ -64,15 +63,15 @@ func (t *Tracker) predictRequests(h *half, frames []decode.Plain, first uint64) 
 	return len(frames)
 }
 
-// countInOrder returns how many of frames are h's next requests, with nothing unusual about them. It counts their bytes.
-func (h *half) countInOrder(frames []decode.Plain) (n int) {
+// countInOrder returns how many of frames are h's next requests, with nothing unusual about them. It counts their bytes, opcodes and messages.
+func (h *half) countInOrder(frames []decode.Plain, first uint64, targets *targets) int {
 	r := h.req
-	for s := r.Next; n < len(frames); n, s = n+1, s+1 {
+	for n := range frames {
 		p := &frames[n]
-		payload := uint32(p.PayloadLen)
-		if p.PSN != s.PSN() || p.SrcPort != h.SrcPort && !h.PortVaries || !isSameClock(p.Time, r.answeredAt) ||
-			payload != uint32(h.MTU) && !p.Opcode.IsLast() || payload == 0 || p.Opcode == header.Opcode(header.Acknowledge) {
-			break
+		payload, op := uint32(p.PayloadLen), p.Opcode
+		if p.PSN != (r.Next+seq(n)).PSN() || p.SrcPort != h.SrcPort && !h.PortVaries || !isSameClock(p.Time, r.answeredAt) ||
+			payload != uint32(h.MTU) && !op.IsLast() || payload == 0 || op == header.Opcode(header.Acknowledge) || !addIfSeen(h.Opcodes, op) {
+			return n
 		}
 		h.PayloadBytes += uint64(payload)
 		h.WireBytes += uint64(p.WireLen)
@@ -85,21 +84,24 @@ func (h *half) countInOrder(frames []decode.Plain) (n int) {
 		if !p.Cut {
 			h.path.GoodICRCs++
 		}
-	}
-	return n
-}
-
-// countRequests counts the opcodes and the messages of requests that are as expected.
-func (t *Tracker) countRequests(h *half, frames []decode.Plain, first uint64) {
-	for i := range frames {
-		p := &frames[i]
-		if h.Opcodes.Add(p.Opcode); p.Opcode.IsFirst() { // of a WRITE
+		if op.IsFirst() { // of a WRITE
 			reth := p.RETH()
 			h.Messages++
-			h.req.Sizes.Add(reth.Length())
-			t.targets.add(first+uint64(i), evidence.Target{Address: reth.Address(), RKey: reth.RKey(), Length: reth.Length()})
+			r.Sizes.Add(reth.Length())
+			targets.put(first+uint64(n), evidence.Target{Address: reth.Address(), RKey: reth.RKey(), Length: reth.Length()})
 		}
 	}
+	return len(frames)
+}
+
+func addIfSeen(counts evidence.Opcodes, op header.Opcode) bool {
+	for i := range counts {
+		if header.Opcode(counts[i]>>56) == op {
+			counts[i]++
+			return true
+		}
+	}
+	return false
 }
 
 // predictAck expects an ACK of packets that are in flight.

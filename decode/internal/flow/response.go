@@ -131,6 +131,7 @@ func (t *Tracker) advance(h *half, to seq) {
 		}
 		if !op.IsLast() {
 			filledMTU = true
+			s = r.SkipMiddles(s+1, to) - 1
 		} else if r.messageAt != 0 && !isRead(op) && !h.TwoClocks {
 			r.Completion.Add(t.now.Time.Sub(r.messageAt))
 		}

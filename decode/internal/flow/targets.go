@@ -17,12 +17,19 @@ type target struct {
 	frame uint64
 }
 
-func (ts *targets) add(frame uint64, to evidence.Target) {
+func (ts *targets) add(frame uint64, to evidence.Target) { ts.ready().put(frame, to) }
+
+func (ts *targets) ready() *targets {
 	if ts.ring == nil {
 		ts.ring = new([maxTargets]target)
 	}
+	return ts
+}
+
+func (ts *targets) put(frame uint64, to evidence.Target) {
 	e := &ts.ring[ts.next&(maxTargets-1)]
-	e.Target, e.frame = to, frame
+	e.Target = to
+	e.frame = frame
 	ts.next++
 }
 

@@ -70,9 +70,6 @@ func (b *Batch) Warm() {
 		for i := 0; i < len(own.outcomes); i += 2 {
 			sum += uint64(own.outcomes[i].frames)
 		}
-		for i := range own.plains {
-			sum += uint64(own.plains[i].Time)
-		}
 		for i := range own.notes {
 			sum += uint64(own.notes[i].Events) + uint64(len(own.notes[i].Cause))
 		}

@@ -3,9 +3,11 @@ package linkspeed
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rocescope/rocescope/capture"
+	"github.com/rocescope/rocescope/decode"
 )
 
 // Standard lists the speeds of Ethernet links that carry RoCE, in bit/s.
@@ -22,60 +24,70 @@ const (
 	matchesPerShortGap = 1000
 )
 
+const classes = 2*len(Standard) + 1
+
 // Spacing classes the gaps between frames of equal length on one wire. Nothing follows closer than back to
 // back, so exact stamps show an edge at the link's speed.
 type Spacing struct {
 	// Class 2i+1 counts the gaps that match Standard[i], and the even classes those in between.
-	all, marked [2*len(Standard) + 1]uint64
+	all, marked [classes]uint64
 	gaps        int
 	previousAt  capture.Time
 	previousLen uint32
-	// The gaps that match each speed, for frames of boundsLen.
+	// The longest gap of each class, for frames of boundsLen.
 	boundsLen uint32
-	bounds    [len(Standard)]struct{ shortest, longest time.Duration }
+	longest   [classes]time.Duration
+	class     int // of the previous gap
 }
 
 // Add takes the next frame. marked says that it carries CE.
 func (s *Spacing) Add(wireLen uint32, marked bool, now capture.Time) {
-	if s.gaps < maxGaps || marked {
-		s.time(wireLen, marked, now)
+	if wireLen == s.previousLen && (s.gaps < maxGaps || marked) {
+		s.time(marked, now)
 	}
 	s.previousAt, s.previousLen = now, wireLen
 }
 
-func (s *Spacing) time(wireLen uint32, marked bool, now capture.Time) {
-	if wireLen == s.previousLen && wireLen >= minTimedFrame {
-		class := s.classOf(now.Sub(s.previousAt), wireLen)
-		s.gaps++
-		if s.all[class]++; marked {
-			s.marked[class]++
-		}
+// AddPlains is Add for each of frames.
+func (s *Spacing) AddPlains(frames []decode.Plain, marked bool) {
+	if s.gaps >= maxGaps && !marked {
+		frames = frames[len(frames)-1:]
+	}
+	for i := range frames {
+		s.Add(uint32(frames[i].WireLen), marked, frames[i].Time)
 	}
 }
 
-func (s *Spacing) classOf(gap time.Duration, wireLen uint32) int {
-	if s.boundsLen != wireLen {
-		s.setBounds(wireLen)
+// time classes the gap before a frame that is as long as the previous one.
+func (s *Spacing) time(marked bool, now capture.Time) {
+	if s.previousLen < minTimedFrame {
+		return
 	}
-	if gap > s.bounds[0].longest {
-		return 0
+	if s.boundsLen != s.previousLen {
+		s.setBounds(s.previousLen)
 	}
-	i := len(Standard) - 1
-	for gap > s.bounds[i].longest {
-		i--
+	class, gap := s.class, now.Sub(s.previousAt) // most gaps are like the one before
+	for gap > s.longest[class] {
+		class--
 	}
-	if gap < s.bounds[i].shortest {
-		return 2*i + 2
+	for class < classes-1 && gap <= s.longest[class+1] {
+		class++
 	}
-	return 2*i + 1
+	s.class, s.gaps = class, s.gaps+1
+	if s.all[class]++; marked {
+		s.marked[class]++
+	}
 }
 
 func (s *Spacing) setBounds(wireLen uint32) {
-	s.boundsLen = wireLen
-	for i, speed := range Standard {
+	s.boundsLen, s.longest[0] = wireLen, math.MaxInt64
+	faster := time.Duration(math.MinInt64) // a gap that matches two speeds counts for the faster
+	for i, speed := range slices.Backward(Standard[:]) {
 		// A stamp is cut to a nanosecond, and a frame may have a tag that the capture lacks.
 		nanoseconds := float64(wireLen) * 8e9 / float64(speed)
-		s.bounds[i].shortest, s.bounds[i].longest = time.Duration(math.Ceil(0.99*nanoseconds-1)), time.Duration(1.01*nanoseconds+1)
+		s.longest[2*i+2] = max(time.Duration(math.Ceil(0.99*nanoseconds-1))-1, faster)
+		s.longest[2*i+1] = time.Duration(1.01*nanoseconds + 1)
+		faster = s.longest[2*i+1]
 	}
 }
 

@@ -94,6 +94,42 @@ func (r *Receiver) NewSender(address decode.Address) *Sender {
 
 // Add counts a data packet from s.
 func (s *Sender) Add(frame uint64, now capture.Time, wireLen uint32, op header.Opcode, marked bool) {
+	s.to.Spacing.Add(wireLen, marked, now)
+	s.add(frame, now, wireLen, op)
+}
+
+// AddPlains is Add for consecutive frames, numbered from first.
+func (s *Sender) AddPlains(first uint64, frames []decode.Plain, marked bool) {
+	s.to.Spacing.AddPlains(frames, marked)
+	for n := 0; n < len(frames); {
+		p := &frames[n]
+		s.add(first+uint64(n), p.Time, uint32(p.WireLen), p.Opcode)
+		if n++; n < len(frames) && s.midMessage && s.window == s.to.number {
+			n += s.addRestOfMessage(frames[n:])
+		}
+	}
+}
+
+// addRestOfMessage is add for the packets that follow one in the middle of a message, as far as none is late or closes the window.
+func (s *Sender) addRestOfMessage(frames []decode.Plain) (n int) {
+	r, last, bytes := s.to, s.Last, uint64(0)
+	for n < len(frames) {
+		p := &frames[n]
+		if p.Time.Sub(r.open.Start) >= windowTime && r.packets+n+1 >= windowPackets || p.Time.Sub(last) > 0 && !s.Stops.addIfUsual(p.Time.Sub(last)) {
+			break
+		}
+		if n, last, bytes = n+1, p.Time, bytes+uint64(p.WireLen); p.Opcode.IsLast() {
+			if s.midMessage = false; !p.Opcode.IsFirst() {
+				r.unfinished = nil
+			}
+			break
+		}
+	}
+	s.Last, s.Bytes, s.bytes, r.bytes, r.packets = last, s.Bytes+bytes, s.bytes+bytes, r.bytes+bytes, r.packets+n
+	return n
+}
+
+func (s *Sender) add(frame uint64, now capture.Time, wireLen uint32, op header.Opcode) {
 	r, gap := s.to, now.Sub(s.Last)
 	if s.window != r.number {
 		s.join(now)
@@ -111,10 +147,9 @@ func (s *Sender) Add(frame uint64, now capture.Time, wireLen uint32, op header.O
 	s.Bytes, s.Last = s.Bytes+uint64(wireLen), now
 	s.bytes += uint64(wireLen)
 	r.bytes += uint64(wireLen)
-	if wasMidMessage && gap > 0 {
-		s.Stops.add(gap, frame)
+	if wasMidMessage && gap > 0 && !s.Stops.addIfUsual(gap) {
+		s.Stops.addUnusual(gap, frame)
 	}
-	r.Spacing.Add(wireLen, marked, now)
 	if r.packets++; r.packets >= windowPackets && now.Sub(r.open.Start) >= windowTime {
 		r.close(frame, now)
 	}

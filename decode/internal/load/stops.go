@@ -22,13 +22,14 @@ type Stops struct {
 	usualGaps time.Duration // the usual gap times usualGapWeight
 }
 
-// add takes the gap before a packet in the middle or at the end of a message.
-func (s *Stops) add(gap time.Duration, frame uint64) {
-	if usual := s.usualGaps / usualGapWeight; s.usualGaps != 0 && (gap < minStop || gap < stopGaps*usual) {
-		s.usualGaps += gap - usual
-	} else {
-		s.addUnusual(gap, frame)
+// addIfUsual takes the gap before a packet in the middle or at the end of a message. If it reports false, addUnusual must.
+func (s *Stops) addIfUsual(gap time.Duration) bool {
+	usual := s.usualGaps / usualGapWeight
+	if s.usualGaps == 0 || gap >= minStop && gap >= stopGaps*usual {
+		return false
 	}
+	s.usualGaps += gap - usual
+	return true
 }
 
 func (s *Stops) addUnusual(gap time.Duration, frame uint64) {

@@ -103,42 +103,59 @@ func (b *Board) Record(s, keep Seq, limit int, c Copy, budget *Budget) *Sent {
 
 // RecordNext is Record for the PSNs from Next on, whose frames are numbered from first. It keeps all that are not acknowledged, and moves Next on.
 func (b *Board) RecordNext(frames []decode.Plain, first uint64, budget *Budget) {
-	for {
-		n := b.recordInPlace(frames, first, budget)
-		if n == len(frames) {
-			return
-		}
+	for n := b.recordInPlace(frames, first, budget); n < len(frames); n += b.recordInPlace(frames[n:], first+uint64(n), budget) {
 		p := &frames[n]
 		b.Record(b.Next, b.Acked, MaxRemembered, Copy{Frame: first + uint64(n), Time: p.Time, ID: p.IPID, Opcode: p.Opcode}, budget)
-		b.Next, frames, first = b.Next+1, frames[n+1:], first+uint64(n)+1
+		b.Next, n = b.Next+1, n+1
 	}
 }
 
 // recordInPlace is RecordNext as far as the board need not grow, and returns how far that is.
-func (b *Board) recordInPlace(frames []decode.Plain, first uint64, budget *Budget) (n int) {
+func (b *Board) recordInPlace(frames []decode.Plain, first uint64, budget *Budget) int {
 	sent, s := b.sent, b.Next
-	for ; n < len(frames) && len(sent) > 0; n, s = n+1, s+1 {
+	if len(sent) == 0 {
+		return 0
+	}
+	for n := range frames {
 		p, slot := &frames[n], sent.slot(s)
 		if b.isWorthKeeping(slot, b.Acked, p.Time, budget) {
 			break
 		}
-		slot.set(s, first+uint64(n), p.Time, p.IPID, p.Opcode)
+		slot.set(s, first, p.Time, p.IPID, p.Opcode)
+		s, first = s+1, first+1
 	}
+	n := int(s - b.Next)
 	b.Next = s
 	return n
 }
 
 // set makes p the first copy of s, with no flags.
 func (p *Sent) set(s Seq, frame uint64, at capture.Time, id uint16, op header.Opcode) {
-	p.First, p.Last, p.tag, p.FirstFrame, p.LastFrame = at, at, uint32(s), ShortFrame(frame), ShortFrame(frame)
-	p.ID, p.Opcode, p.Flags = id, op, used
+	p.First = at
+	p.Last = at
+	p.tag = uint32(s)
+	p.FirstFrame = ShortFrame(frame)
+	p.LastFrame = ShortFrame(frame)
+	p.ID = id
+	p.Opcode = op
+	p.Flags = used
+}
+
+// SkipMiddles returns the first PSN from s on whose packet is not a sound one from the middle of a message, or to. There must be a ring.
+func (b *Board) SkipMiddles(s, to Seq) Seq {
+	for sent := b.sent; s < to; s++ {
+		if p := sent.slot(s); p.tag != uint32(s) || p.Flags != used || p.Opcode != header.Opcode(header.WriteMiddle) {
+			break
+		}
+	}
+	return s
 }
 
 func (b *Board) isWorthKeeping(p *Sent, keep Seq, now capture.Time, budget *Budget) bool {
 	if int32(p.tag-uint32(keep)) >= 0 {
 		return budget.slots.Total() < slotBudget
 	}
-	return len(b.sent) < recentSlots && budget.slots.Total() < recentSlotBudget && now.Sub(p.Last) < recentTime
+	return now.Sub(p.Last) < recentTime && len(b.sent) < recentSlots && budget.slots.Total() < recentSlotBudget
 }
 
 // Repeat remembers another copy of s. It returns the frame of the first copy, or 0 if that is forgotten.
