@@ -10,6 +10,7 @@ import (
 	"github.com/rocescope/rocescope/decode/header"
 	"github.com/rocescope/rocescope/decode/internal/diagnose"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 	"github.com/rocescope/rocescope/decode/report"
 )
 
@@ -98,7 +99,11 @@ func (l *lister) describe(c *report.Connection, from evidence.Connection, p *par
 
 	describeRecovery(c, from.Flows)
 
-	var first, last evidence.Stamp
+	first, last, framing := from.Span()
+	if first.Frame != 0 {
+		c.FirstFrame, c.LastFrame, c.Framing = first.Frame, last.Frame, framing.String()
+		c.StartNS, c.EndNS = l.Since(first.Time), l.Since(last.Time)
+	}
 	for _, f := range from.Flows {
 		if f == nil {
 			continue
@@ -112,24 +117,6 @@ func (l *lister) describe(c *report.Connection, from evidence.Connection, p *par
 		if f.MRC != nil {
 			c.Transport = "MRC"
 		}
-		if f.Packets == 0 || f != from.Flows[0] && (f.TwoClocks || from.Flows[0].TwoClocks) {
-			continue
-		}
-		if first.Frame == 0 || f.First.Frame < first.Frame {
-			first, c.Framing = f.First, f.Framing.String()
-		}
-		if f.Last.Frame > last.Frame {
-			last = f.Last
-		}
-	}
-	for _, f := range from.Flows {
-		if f != nil && f.Joined != nil && f.Joined.WireBytes > f.WireBytes { // other points captured before or after
-			first.Time, last.Time = min(first.Time, f.Joined.First), max(last.Time, f.Joined.Last)
-		}
-	}
-	if first.Frame != 0 {
-		c.FirstFrame, c.LastFrame = first.Frame, last.Frame
-		c.StartNS, c.EndNS = l.Since(first.Time), l.Since(last.Time)
 	}
 	for way, d := range [...]*report.Direction{&c.AToB, &c.BToA} {
 		describeDirection(d, from.Flows[way], last.Time.Sub(first.Time), &p.ways[way])
@@ -147,13 +134,7 @@ func describeDirection(d *report.Direction, f *evidence.Flow, span time.Duration
 	if f == nil || f.Packets == 0 {
 		return
 	}
-	d.Packets, d.Messages, d.PayloadBytes, d.WireBytes = f.Packets, f.Messages, f.PayloadBytes, f.WireBytes
-	if f.Joined != nil {
-		d.WireBytes = f.Joined.WireBytes
-	}
-	d.RetransmittedPackets, d.RetransmittedBytes = f.Resent, f.ResentBytes
-	d.SequenceNAKs, d.RNRNAKs, d.FatalNAKs = f.SequenceNAKs, f.RNRNAKs, f.FatalNAKs
-	d.CEPackets, d.CNPs, d.ICRCErrors, d.DuplicateFrames = f.CE, f.CNPs, f.BadICRCs, f.Duplicates
+	describeCounts(d, f, &p.roundTrip)
 	if span > 0 && f.Packets > 1 {
 		d.GoodputBPS, d.WireRateBPS = rate(f.PayloadBytes, span), rate(d.WireBytes, span)
 	}
@@ -167,15 +148,72 @@ func describeDirection(d *report.Direction, f *evidence.Flow, span time.Duration
 	}
 	d.Opcodes = p.opcodes
 	d.UncapturedPSNs = f.Uncaptured().PSNs
-	for _, in := range f.Incidents {
-		d.StalledNS += int64(in.Stall)
-	}
 	if r := f.Requests; r != nil {
-		d.RoundTrip, d.Completion = p.roundTrip.Of(&r.RoundTrip), p.completion.Of(&r.Completion)
+		d.Completion = p.completion.Of(&r.Completion)
 		if s := r.Sizes; s.Count > 0 {
 			p.sizes, d.MessageBytes = report.Sizes{Min: s.Min, Mean: uint32(s.Sum / s.Count), Max: s.Max}, &p.sizes
 		}
 	}
+}
+
+// describeCounts fills in as much of d as its pair of hosts needs.
+func describeCounts(d *report.Direction, f *evidence.Flow, roundTrip *report.Latency) {
+	d.Packets, d.Messages, d.PayloadBytes, d.WireBytes = f.Packets, f.Messages, f.PayloadBytes, f.WireBytes
+	if f.Joined != nil {
+		d.WireBytes = f.Joined.WireBytes
+	}
+	d.RetransmittedPackets, d.RetransmittedBytes = f.Resent, f.ResentBytes
+	d.SequenceNAKs, d.RNRNAKs, d.FatalNAKs = f.SequenceNAKs, f.RNRNAKs, f.FatalNAKs
+	d.CEPackets, d.CNPs, d.ICRCErrors, d.DuplicateFrames = f.CE, f.CNPs, f.BadICRCs, f.Duplicates
+	for _, in := range f.Incidents {
+		d.StalledNS += int64(in.Stall)
+	}
+	if f.Requests != nil {
+		d.RoundTrip = roundTrip.Of(&f.Requests.RoundTrip)
+	}
+}
+
+// hostPairs gives what Report.SumHostPairs would, without describing each connection in full, and the paths of the connections' first flows.
+func (l *lister) hostPairs() (pairs []report.HostPair, paths []*evidence.Path) {
+	sums := report.PairSums{}
+	for _, part := range parallel.MapChunks(l.Connections, l.sumByPath) {
+		for path, ways := range part {
+			src, dst := l.name(path.Src), l.name(path.Dst)
+			sums.Merge(report.Ends{From: src, To: dst}, &ways[0])
+			sums.Merge(report.Ends{From: dst, To: src}, &ways[1])
+			paths = append(paths, path)
+		}
+	}
+	return sums.List(), paths
+}
+
+// sumByPath sums up both directions of some connections, under the path of the first.
+func (l *lister) sumByPath(connections []evidence.Connection) map[*evidence.Path]*[2]report.PairSum {
+	sums := map[*evidence.Path]*[2]report.PairSum{}
+	var p parts
+	for _, c := range connections {
+		var ways [2]report.Direction
+		for way, f := range c.Flows {
+			if f != nil && f.Packets > 0 {
+				d, own := &ways[way], &p.ways[way]
+				describeCounts(d, f, &own.roundTrip)
+				paused, slowed := l.result.Delays(f)
+				own.chain.PausedNS, own.chain.SlowedNS, d.Congestion = int64(paused), int64(slowed), &own.chain
+			}
+		}
+		sum := sums[c.Flows[0].Path]
+		if sum == nil {
+			sum = new([2]report.PairSum)
+			sums[c.Flows[0].Path] = sum
+		}
+		var start, end int64
+		if first, last, _ := c.Span(); first.Frame != 0 {
+			start, end = l.Since(first.Time), l.Since(last.Time)
+		}
+		sum[0].Add(&ways[0], &ways[1], start, end)
+		sum[1].Add(&ways[1], &ways[0], start, end)
+	}
+	return sums
 }
 
 func rate(bytes uint64, span time.Duration) uint64 {

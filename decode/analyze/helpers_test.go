@@ -3,6 +3,7 @@ package analyze_test
 import (
 	"encoding/json"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -35,7 +36,17 @@ func runWith(t testing.TB, c *synth.Capture, options analyze.Options) *report.Re
 	if err != nil {
 		t.Fatal(err)
 	}
+	checkHostPairs(t, r)
 	return r
+}
+
+// checkHostPairs holds the sums that were made from the evidence to those of the report's connections.
+func checkHostPairs(t testing.TB, r *report.Report) {
+	t.Helper()
+	want := r.SumHostPairs()
+	if r.HostPairCount != len(want) || !reflect.DeepEqual(r.HostPairs, want[:min(len(want), report.MaxHostPairs)]) {
+		t.Errorf("the host pairs are %+v, but the connections add up to %+v", r.HostPairs, want)
+	}
 }
 
 // softRoCE returns a Soft-RoCE capture, from the project's own samples if it is among them.

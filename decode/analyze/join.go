@@ -45,9 +45,7 @@ func (p part) conclude(o *Options) *report.Report {
 	if o.Job != nil {
 		facts.Layout = o.Job.layout
 	}
-	r := o.report(p.set)
-	job.Conclude(r, facts)
-	return r
+	return o.report(facts)
 }
 
 // joining gathers the parts of a job's points, in order.
@@ -73,9 +71,7 @@ func (g *joining) report() *report.Report {
 	if s := o.Select; !s.From.set && !s.To.set && len(s.QPNs) == 0 { // a comparison covers all that two hosts sent
 		facts.Compare = o.Job.compare
 	}
-	r := o.report(facts.Set)
-	job.Conclude(r, facts)
-	return r
+	return o.report(facts)
 }
 
 // A router gives each record of a job's merged files to the Analyzer of its point, and numbers their frames and flows as one.

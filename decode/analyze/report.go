@@ -6,6 +6,7 @@ import (
 	"github.com/rocescope/rocescope/decode/event"
 	"github.com/rocescope/rocescope/decode/internal/diagnose"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/job"
 	"github.com/rocescope/rocescope/decode/report"
 )
 
@@ -54,19 +55,23 @@ func (a *Analyzer) evidence(info capture.Info) *evidence.Set {
 	return s
 }
 
-// report applies the rules to s.
-func (o *Options) report(s *evidence.Set) *report.Report {
+// report applies the rules to the evidence in facts, and completes facts for the findings about hosts.
+func (o *Options) report(facts job.Facts) *report.Report {
+	s := facts.Set
 	result := diagnose.Run(s)
 	r := &report.Report{
 		Schema: report.Schema, Simulated: s.Info.Simulated(), Totals: totals(s), Capture: describeCapture(s, o.Select.String()),
 		Verdict: result.Verdict, Findings: result.Findings, Checks: result.Checks, Fabric: result.Fabric,
 	}
 	addStorage(r, s)
-	if l := newLister(s, &result); o.OnDemand {
+	l := newLister(s, &result)
+	if o.OnDemand {
 		r.OnDemand = &report.OnDemand{Len: len(s.Connections), Connection: l.onDemand()}
 	} else {
 		r.Connections = l.all()
 	}
+	facts.Pairs, facts.Paths = l.hostPairs()
+	job.Conclude(r, facts)
 	return r
 }
 

@@ -70,6 +70,22 @@ func TestWorkloads(t *testing.T) {
 	}
 }
 
+// So many connections are concluded, indexed and summed up in several parts.
+func TestManyConnectionsAreListedInOrder(t *testing.T) {
+	const connections = 10_000
+	r := run(t, collect(synth.Workload{Packets: 10 * connections, Connections: connections, SnapLen: 128, Troubled: true}.Records()))
+	var packets, before uint64
+	for i, c := range r.Connections {
+		if c.ID != i+1 || c.FirstFrame <= before {
+			t.Fatalf("connection %d has the ID %d and starts at frame %d, after %d", i+1, c.ID, c.FirstFrame, before)
+		}
+		packets, before = packets+c.AToB.Packets+c.BToA.Packets, c.FirstFrame
+	}
+	if lost := the(t, r, finding.PacketLoss).Count; len(r.Connections) <= 4096 || packets != r.Totals.RDMAPackets || lost != r.Totals.SequenceNAKs {
+		t.Errorf("%d connections have %d packets and lost %d: %+v", len(r.Connections), packets, lost, r.Totals)
+	}
+}
+
 func TestNoAllocationPerPacket(t *testing.T) {
 	const warm, measured = 60_000, 20_000
 	c := collect(synth.Workload{Packets: warm + 2*measured, Connections: 16, SnapLen: 128}.Records())

@@ -6,12 +6,6 @@ import (
 	"time"
 )
 
-// A pair is a HostPair with the time that it spans.
-type pair struct {
-	HostPair
-	startNS, endNS int64
-}
-
 // Ends are the addresses of a sender and a receiver.
 type Ends struct{ From, To string }
 
@@ -29,27 +23,86 @@ func (c *Connection) Ways() [2]Way {
 // SumHostPairs sums up r's connections by sender and receiver: the troubled pairs first, and then the busiest.
 // A direction that only acknowledges the other is left out.
 func (r *Report) SumHostPairs() []HostPair {
-	var pairs []pair
-	index := map[Ends]int{}
+	sums := PairSums{}
 	for id := 1; id <= r.Len(); id++ {
 		c := r.Connection(id)
 		for _, w := range c.Ways() {
-			if w.Sent.Messages+w.Sent.PayloadBytes+w.Sent.RetransmittedPackets+w.Back.SequenceNAKs+w.Back.CNPs == 0 {
-				continue
-			}
-			i, known := index[w.Ends]
-			if !known {
-				i, index[w.Ends] = len(pairs), len(pairs)
-				pairs = append(pairs, pair{HostPair{From: w.From, To: w.To}, c.StartNS, c.EndNS})
-			}
-			pairs[i].add(c, w)
+			var one PairSum
+			one.Add(w.Sent, w.Back, c.StartNS, c.EndNS)
+			sums.Merge(w.Ends, &one)
 		}
 	}
-	list := make([]HostPair, len(pairs))
-	for i, p := range pairs {
-		if list[i] = p.HostPair; p.endNS > p.startNS {
-			list[i].GoodputBPS = uint64(min(float64(p.PayloadBytes)*8/time.Duration(p.endNS-p.startNS).Seconds(), 1<<62))
+	return sums.List()
+}
+
+// A PairSum is a HostPair in the making. It is for this module only.
+type PairSum struct {
+	pair           HostPair
+	startNS, endNS int64
+}
+
+// Add counts one direction of a connection that spans those times, unless it only acknowledges the other.
+func (s *PairSum) Add(sent, back *Direction, startNS, endNS int64) {
+	if sent.Messages+sent.PayloadBytes+sent.RetransmittedPackets+back.SequenceNAKs+back.CNPs == 0 {
+		return
+	}
+	p := HostPair{
+		Connections: 1, Packets: sent.Packets, PayloadBytes: sent.PayloadBytes, RetransmittedPackets: sent.RetransmittedPackets, CEPackets: sent.CEPackets,
+		SequenceNAKs: back.SequenceNAKs, CNPs: back.CNPs, FatalNAKs: back.FatalNAKs, StalledNS: sent.DelayedNS(),
+	}
+	if chain := sent.Congestion; chain != nil {
+		p.PausedNS = chain.PausedNS
+	}
+	if t := sent.RoundTrip; t != nil {
+		p.RoundTrips, p.RoundTripP50NS, p.RoundTripP99NS = t.Samples, t.P50NS, t.P99NS
+	}
+	s.merge(&p, startNS, endNS)
+}
+
+func (s *PairSum) merge(o *HostPair, startNS, endNS int64) {
+	p := &s.pair
+	if p.Connections == 0 {
+		s.startNS, s.endNS = startNS, endNS
+	}
+	s.startNS, s.endNS = min(s.startNS, startNS), max(s.endNS, endNS)
+	p.Connections += o.Connections
+	p.Packets += o.Packets
+	p.PayloadBytes += o.PayloadBytes
+	p.RetransmittedPackets += o.RetransmittedPackets
+	p.CEPackets += o.CEPackets
+	p.SequenceNAKs += o.SequenceNAKs
+	p.CNPs += o.CNPs
+	p.FatalNAKs += o.FatalNAKs
+	p.StalledNS += o.StalledNS
+	p.PausedNS = max(p.PausedNS, o.PausedNS) // one pause stops all its connections at once
+	p.RoundTrips += o.RoundTrips
+	p.RoundTripP50NS, p.RoundTripP99NS = max(p.RoundTripP50NS, o.RoundTripP50NS), max(p.RoundTripP99NS, o.RoundTripP99NS)
+}
+
+// PairSums holds the sum of each pair that has one. It is for this module only.
+type PairSums map[Ends]*PairSum
+
+// Merge adds part to the sum of a pair. It may keep part.
+func (sums PairSums) Merge(ends Ends, part *PairSum) {
+	if part.pair.Connections == 0 {
+		return
+	}
+	if sum := sums[ends]; sum != nil {
+		sum.merge(&part.pair, part.startNS, part.endNS)
+	} else {
+		sums[ends] = part
+	}
+}
+
+// List returns the troubled pairs first, and then the busiest.
+func (sums PairSums) List() []HostPair {
+	list := make([]HostPair, 0, len(sums))
+	for ends, s := range sums {
+		p := s.pair
+		if p.From, p.To = ends.From, ends.To; s.endNS > s.startNS {
+			p.GoodputBPS = uint64(min(float64(p.PayloadBytes)*8/time.Duration(s.endNS-s.startNS).Seconds(), 1<<62))
 		}
+		list = append(list, p)
 	}
 	slices.SortFunc(list, func(a, b HostPair) int {
 		if order := cmp.Or(cmp.Compare(b.FatalNAKs, a.FatalNAKs), cmp.Compare(b.Signs(), a.Signs()),
@@ -59,23 +112,4 @@ func (r *Report) SumHostPairs() []HostPair {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	})
 	return list
-}
-
-func (p *pair) add(c *Connection, w Way) {
-	p.startNS, p.endNS = min(p.startNS, c.StartNS), max(p.endNS, c.EndNS)
-	p.Connections++
-	p.Packets += w.Sent.Packets
-	p.PayloadBytes += w.Sent.PayloadBytes
-	p.RetransmittedPackets += w.Sent.RetransmittedPackets
-	p.CEPackets += w.Sent.CEPackets
-	p.SequenceNAKs += w.Back.SequenceNAKs
-	p.CNPs += w.Back.CNPs
-	p.FatalNAKs += w.Back.FatalNAKs
-	p.StalledNS += w.Sent.DelayedNS()
-	if chain := w.Sent.Congestion; chain != nil {
-		p.PausedNS = max(p.PausedNS, chain.PausedNS) // one pause stops all its connections at once
-	}
-	if t := w.Sent.RoundTrip; t != nil {
-		p.RoundTrips, p.RoundTripP50NS, p.RoundTripP99NS = p.RoundTrips+t.Samples, max(p.RoundTripP50NS, t.P50NS), max(p.RoundTripP99NS, t.P99NS)
-	}
 }

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rocescope/rocescope/decode/finding"
 	"github.com/rocescope/rocescope/decode/header"
@@ -35,9 +36,10 @@ func chains(v *view, findings []finding.Finding) func(*evidence.Flow) (report.Ch
 		is := func(f finding.ID) bool { return named[mention{f, flow.Connection}] }
 		priority, source := v.Fabric.PriorityOf(flow)
 		held := holdOf[flow]
+		paused, slowed := v.delays(flow)
 		c := report.Chain{
 			Priority: priority, PrioritySource: string(source), CEPackets: flow.CE, CNPs: flow.CNPsReceived(), RateCut: rateCut(v, flow),
-			SlowedNS:   int64(slowedTime(v, flow)),
+			PausedNS: int64(paused), SlowedNS: int64(slowed),
 			Class:      state(held != nil && !held.isLinkWide() || v.Fabric.Design.IsLossless(priority), is(finding.PFCWrongPriority)),
 			ECNCapable: state(flow.ECT > 0, flow.ECT == 0 && (held != nil || is(finding.ECNNotMarking)) && (flow.Framing == header.RoCEv2IPv4 || flow.Framing == header.RoCEv2IPv6)),
 			Marking:    state(flow.CE > 0, is(finding.ECNNotMarking) && flow.ECT > 0),
@@ -51,9 +53,6 @@ func chains(v *view, findings []finding.Finding) func(*evidence.Flow) (report.Ch
 		} else if c.RateCut == report.Broken {
 			c.RateCut = report.Unseen
 		}
-		if held != nil {
-			c.PausedNS = int64(held.pausedFor(flow))
-		}
 		if r := flow.Reaction; r != nil {
 			c.MarkToCNP, c.RateBeforeBPS, c.RateAfterBPS = new(report.Latency).Of(&r.MarkToCNP), bps(r.Before), bps(r.After())
 			if c.RateCut == report.Working {
@@ -62,6 +61,14 @@ func chains(v *view, findings []finding.Finding) func(*evidence.Flow) (report.Ch
 		}
 		return c, true
 	}
+}
+
+// delays returns how long f's data was paused, and how much time CNPs cost it.
+func (v *view) delays(f *evidence.Flow) (paused, slowed time.Duration) {
+	if f.DataPackets == 0 {
+		return 0, 0
+	}
+	return v.pausedTime[f], slowedTime(v, f)
 }
 
 func state(working, broken bool) report.State {

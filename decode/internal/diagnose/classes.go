@@ -69,15 +69,12 @@ func outsideLosslessClass(v *view) []finding.Finding {
 }
 
 func classMismatch(v *view) []finding.Finding {
-	onPath := map[*evidence.Path]uint64{}
-	for _, f := range v.Carriers {
-		if v.transferOn[f.Path] != nil {
-			onPath[f.Path] |= f.DSCPs
-		}
+	isMixed := func(t *transfer) bool { return bits.OnesCount64(t.dscps) > 1 }
+	if len(v.Reclassed) == 0 && !slices.ContainsFunc(v.transfers, isMixed) {
+		return nil
 	}
-	differsFromPeer := func(f *evidence.Flow) bool { return f.Peer != nil && f.Peer.DSCPs&^f.DSCPs != 0 }
 	flows := bulkWhere(v, func(f *evidence.Flow) bool {
-		return f.Reclassed || bits.OnesCount64(onPath[f.Path]) > 1 || differsFromPeer(f)
+		return f.Reclassed || f.DiffersFromPeer() || isMixed(v.transferOn[f.Path])
 	})
 	if len(flows) == 0 {
 		return nil
@@ -88,10 +85,10 @@ func classMismatch(v *view) []finding.Finding {
 	switch first := flows[0]; {
 	case first.Reclassed:
 		f.Fault, f.Summary = finding.Network, fmt.Sprintf("The DSCP of data %s changes between the two places at which it was captured.", pathOf(first.Path))
-	case differsFromPeer(first):
+	case first.DiffersFromPeer():
 		f.Summary = fmt.Sprintf("Data %s has DSCP %s, but the other direction has %s.", pathOf(first.Path), memberList(first.DSCPs), memberList(first.Peer.DSCPs))
 	default:
-		f.Summary = fmt.Sprintf("Data %s uses several classes: DSCP %s.", pathOf(first.Path), memberList(onPath[first.Path]))
+		f.Summary = fmt.Sprintf("Data %s uses several classes: DSCP %s.", pathOf(first.Path), memberList(v.transferOn[first.Path].dscps))
 	}
 	return one(f)
 }

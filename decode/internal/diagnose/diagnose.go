@@ -3,14 +3,17 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rocescope/rocescope/decode/counter"
 	"github.com/rocescope/rocescope/decode/finding"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 	"github.com/rocescope/rocescope/decode/report"
 )
 
-// A rule reads only the evidence, so the order of the rules does not matter. finding.Rank relates what they find.
+// A rule reads only the evidence, so the rules can run in any order, and at the same time. Appending to a copy of one
+// of its slices would write to it. finding.Rank relates what they find.
 type rule func(*evidence.Set) []finding.Finding
 
 var rules = slices.Concat(captureRules, switchRules, otherTransportRules, transportRules, congestionRules, storageRules)
@@ -23,24 +26,27 @@ type Result struct {
 	Fabric   report.Fabric
 	// Chain gives the congestion chain of a flow, if it carried data.
 	Chain func(*evidence.Flow) (report.Chain, bool)
+	// Delays gives only the PausedNS and SlowedNS of that chain, which is much quicker.
+	Delays func(*evidence.Flow) (paused, slowed time.Duration)
 }
 
 // Run applies every rule.
 func Run(s *evidence.Set) Result {
-	v := viewOf(s)
-	findings := apply(v)
-	return Result{Findings: findings, Checks: checks(v, findings), Verdict: verdict(v, findings), Fabric: fabricTables(v), Chain: chains(v, findings)}
+	var (
+		v     *view
+		found []finding.Finding
+	)
+	parallel.Do(func() { v = viewOf(s) }, func() { found = apply(rules, s) })
+	findings := complete(s, append(found, apply(viewRules, v)...))
+	return Result{Findings: findings, Checks: checks(v, findings), Verdict: verdict(v, findings), Fabric: fabricTables(v), Chain: chains(v, findings), Delays: v.delays}
 }
 
-func apply(v *view) []finding.Finding {
-	s := v.Set
-	var findings []finding.Finding
-	for _, rule := range rules {
-		findings = append(findings, rule(s)...)
-	}
-	for _, rule := range viewRules {
-		findings = append(findings, rule(v)...)
-	}
+func apply[Rule ~func(Input) []finding.Finding, Input any](rules []Rule, input Input) []finding.Finding {
+	return slices.Concat(parallel.Map(rules, func(rule Rule) []finding.Finding { return rule(input) })...)
+}
+
+// complete tidies and ranks what the rules found.
+func complete(s *evidence.Set, findings []finding.Finding) []finding.Finding {
 	for i, f := range findings {
 		findings[i] = tidy(f)
 	}

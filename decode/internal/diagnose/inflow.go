@@ -40,9 +40,19 @@ func inflowsOf(s *evidence.Set, holds []*hold, transfers []*transfer, speed uint
 	}
 	for _, f := range s.Carriers {
 		if in := to[f.Path.Dst]; in != nil {
-			if in.add(f, speed); len(in.flows) == 1 {
+			if in.add(f); len(in.flows) == 1 {
 				all = append(all, in)
 			}
+		}
+	}
+	for _, f := range s.Congested {
+		if in := to[f.Path.Dst]; in != nil && f.DataPackets > 0 {
+			in.addCongested(f, speed)
+		}
+	}
+	for _, f := range s.Losing {
+		if in := to[f.Path.Dst]; in != nil && f.DataPackets > 0 {
+			in.resent += max(f.Resent, 1)
 		}
 	}
 	for _, t := range transfers {
@@ -66,12 +76,13 @@ func inflowsOf(s *evidence.Set, holds []*hold, transfers []*transfer, speed uint
 	return all, to
 }
 
-func (in *inflow) add(f *evidence.Flow, speed uint64) {
+func (in *inflow) add(f *evidence.Flow) {
 	in.flows = append(in.flows, f)
-	in.packets, in.ect, in.marks, in.cnps = in.packets+f.DataPackets, in.ect+f.ECT, in.marks+f.CE, in.cnps+f.CNPsReceived()
-	if f.LostData() {
-		in.resent += max(f.Resent, 1)
-	}
+	in.packets, in.ect, in.marks = in.packets+f.DataPackets, in.ect+f.ECT, in.marks+f.CE
+}
+
+func (in *inflow) addCongested(f *evidence.Flow, speed uint64) {
+	in.cnps += f.CNPsReceived()
 	if staysMarked(f, speed) {
 		in.stayingMarked += f.WireBytes
 	}

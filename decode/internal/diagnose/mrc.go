@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rocescope/rocescope/decode/finding"
 	"github.com/rocescope/rocescope/decode/header"
@@ -76,6 +77,7 @@ func mrcFatal(s *evidence.Set) []finding.Finding {
 		t := d.nacks(header.NACKFatal)
 		if d.answers != nil && d.answers.MRC != nil {
 			t.Count += d.answers.MRC.FatalNAKs.Count
+			t.Frames = slices.Clip(t.Frames) // they are the evidence's
 			t.Frames.Add(d.answers.MRC.FatalNAKs.Frames...)
 		}
 		return t

@@ -29,7 +29,8 @@ func partialFlows(s *evidence.Set) (flows []*evidence.Flow) {
 	}
 	siteOf, shown := s.Sites(), false
 	for _, f := range s.Gapped {
-		betweenSwitches, missed := siteOf(f).BetweenSwitches, f.Holes.Delivered
+		betweenSwitches, missed := siteOf(f).BetweenSwitches, evidence.Missing{}
+		missed.Add(f.Holes.Delivered)
 		missed.Add(f.Holes.Unknown)
 		share := float64(f.DataPackets) / float64(f.DataPackets+missed.PSNs)
 		scattered := share > minScatteredShare && share < maxScatteredShare && 2*missed.Gaps >= f.DataPackets

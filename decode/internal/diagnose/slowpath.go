@@ -10,6 +10,7 @@ import (
 	"github.com/rocescope/rocescope/decode/finding"
 	"github.com/rocescope/rocescope/decode/human"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 )
 
 const (
@@ -63,6 +64,9 @@ func crawlers(v *view, t *transfer) (slow []*evidence.Flow, proof string) {
 				human.Duration(typicalRoundTrip(slow[0])), human.Duration(typicalRoundTrip(typical)))
 		}
 	}
+	if !slices.ContainsFunc(flows, func(f *evidence.Flow) bool { return signals(f) >= minCrawlSignals }) {
+		return nil, ""
+	}
 	typical := betterMedian(flows, func(f *evidence.Flow) float64 { return -flowRate(f) })
 	in := v.inflowTo[t.Dst]
 	soleSender := in != nil && len(in.transfers) == 1 && t.Path.SeenAtReceiver()
@@ -94,12 +98,15 @@ func betterMedian[N cmp.Ordered](flows []*evidence.Flow, measure func(*evidence.
 func slowPaths(v *view) []finding.Finding {
 	var all []*evidence.Flow
 	var affected []*transfer
-	for _, t := range v.transfers {
-		if len(t.flows) < 2 || !t.isHardware(v) {
-			continue
+	slowIn := parallel.Map(v.transfers, func(t *transfer) (slow []*evidence.Flow) {
+		if len(t.flows) >= 2 && t.isHardware(v) {
+			slow, _ = crawlers(v, t)
 		}
-		if slow, _ := crawlers(v, t); len(slow) > 0 {
-			all, affected = append(all, slow...), append(affected, t)
+		return slow
+	})
+	for i, slow := range slowIn {
+		if len(slow) > 0 {
+			all, affected = append(all, slow...), append(affected, v.transfers[i])
 		}
 	}
 	if len(affected) == 0 {

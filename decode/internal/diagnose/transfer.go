@@ -25,14 +25,17 @@ type transfer struct {
 	// Over the flows:
 	WireBytes, PayloadBytes, Resent uint64
 	first, last                     capture.Time
+	dscps                           uint64 // of all data on the path, bulk or not
 	// Its round trips: all of them, and those that are well above its best.
 	timed, queued evidence.Band
 }
 
 func transfersOf(s *evidence.Set) (all []*transfer, byPath map[*evidence.Path]*transfer) {
 	byPath = map[*evidence.Path]*transfer{}
+	var light []*evidence.Flow
 	for _, f := range s.Carriers {
 		if !isBulk(f) {
+			light = append(light, f)
 			continue
 		}
 		t := byPath[f.Path]
@@ -42,6 +45,12 @@ func transfersOf(s *evidence.Set) (all []*transfer, byPath map[*evidence.Path]*t
 		}
 		t.flows, t.first, t.last = append(t.flows, f), min(t.first, f.First.Time), max(t.last, f.Last.Time)
 		t.WireBytes, t.PayloadBytes, t.Resent = t.WireBytes+f.WireBytes, t.PayloadBytes+f.PayloadBytes, t.Resent+f.Resent
+		t.dscps |= f.DSCPs
+	}
+	for _, f := range light {
+		if t := byPath[f.Path]; t != nil {
+			t.dscps |= f.DSCPs
+		}
 	}
 	return all, byPath
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rocescope/rocescope/capture"
+	"github.com/rocescope/rocescope/decode/header"
 	"github.com/rocescope/rocescope/decode/internal/drops"
 	"github.com/rocescope/rocescope/decode/internal/load"
 	"github.com/rocescope/rocescope/decode/internal/pause"
@@ -44,6 +45,27 @@ type Set struct {
 type Connection struct {
 	ID    int
 	Flows [2]*Flow // the second may be nil
+}
+
+// Span returns c's first and last packets, and the framing of the first. Their frames are 0 if it has none on the first flow's clock.
+func (c Connection) Span() (first, last Stamp, framing header.Framing) {
+	for _, f := range c.Flows {
+		if f == nil || f.Packets == 0 || f != c.Flows[0] && (f.TwoClocks || c.Flows[0].TwoClocks) {
+			continue
+		}
+		if first.Frame == 0 || f.First.Frame < first.Frame {
+			first, framing = f.First, f.Framing
+		}
+		if f.Last.Frame > last.Frame {
+			last = f.Last
+		}
+	}
+	for _, f := range c.Flows {
+		if f != nil && f.Joined != nil && f.Joined.WireBytes > f.WireBytes { // other points captured before or after
+			first.Time, last.Time = min(first.Time, f.Joined.First), max(last.Time, f.Joined.Last)
+		}
+	}
+	return first, last, framing
 }
 
 // Folded sums up the flows that were given up to stay within the limit on connections.

@@ -89,6 +89,9 @@ func (f *Flow) CNPsReceived() uint64 {
 	return f.Peer.CNPs
 }
 
+// DiffersFromPeer reports whether the other direction has a DSCP that f lacks.
+func (f *Flow) DiffersFromPeer() bool { return f.Peer != nil && f.Peer.DSCPs&^f.DSCPs != 0 }
+
 // Responses returns how many ACKs, NAKs and answers f carried.
 func (f *Flow) Responses() (n uint64) {
 	for op, count := range f.Opcodes.All {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rocescope/rocescope/decode/event"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 )
 
 // Evidence returns what the frames so far have shown of the flows that keep accepts, with whatever is still
@@ -20,17 +21,19 @@ func (s *Shards) Evidence(keep func(*evidence.Flow) bool) *evidence.Set {
 		census.Garbled += t.garbled
 		set.UnlistedAttempts += t.setups.unlisted
 		attempts = append(attempts, t.setups.listed...)
+		t.concludePaths()
 	}
 	if keep == nil {
 		set.Total = s.folded.Counters
 		set.Total.Packets += census.Garbled
 		set.Total.BadICRCs += census.Garbled
 	}
-	for _, h := range s.all {
-		if keep == nil || keep(&h.Flow) {
-			s.conclude(h)
-			set.Total.Add(&h.Counters)
-			list(set, h)
+	for _, part := range parallel.MapChunks(s.all, func(halves []*half) *evidence.Set { return s.evidenceOf(halves, keep) }) {
+		set.Total.Add(&part.Total)
+		set.Management, set.Announced = append(set.Management, part.Management...), append(set.Announced, part.Announced...)
+		for _, c := range part.Connections {
+			c.ID = len(set.Connections) + 1
+			set.Connections = append(set.Connections, c)
 		}
 	}
 	slices.SortFunc(attempts, func(a, b *attempt) int { return cmp.Compare(a.listedAt, b.listedAt) })
@@ -41,13 +44,32 @@ func (s *Shards) Evidence(keep func(*evidence.Flow) bool) *evidence.Set {
 	return set
 }
 
-// conclude fills in the fields of h's Flow that depend on where the capture ends, and those that the fabric keeps. Tracking never reads them.
-func (s *Shards) conclude(h *half) {
-	for _, p := range [...]*path{h.path, h.path.reverse} {
-		if p.route != nil {
-			s.fabric.Conclude(p.route, &p.Path)
+// concludePaths fills in what the fabric keeps of each Path.
+func (t *Tracker) concludePaths() {
+	for _, hosts := range t.table.hosts {
+		for i := range hosts.paths {
+			if p := &hosts.paths[i]; p.route != nil {
+				t.shards.fabric.Conclude(p.route, &p.Path)
+			}
 		}
 	}
+}
+
+// evidenceOf sums up and lists some of the halves. Others are concluded at the same time, so it writes to nothing that halves share.
+func (s *Shards) evidenceOf(halves []*half, keep func(*evidence.Flow) bool) *evidence.Set {
+	part := &evidence.Set{Connections: make([]evidence.Connection, 0, len(halves)/2)}
+	for _, h := range halves {
+		if keep == nil || keep(&h.Flow) {
+			s.conclude(h)
+			part.Total.Add(&h.Counters)
+			list(part, h)
+		}
+	}
+	return part
+}
+
+// conclude fills in the fields of h's Flow that depend on where the capture ends, and those that the fabric keeps. Tracking never reads them.
+func (s *Shards) conclude(h *half) {
 	if h.pace != nil {
 		h.Reaction.Rates = h.pace.Rates
 	}
@@ -66,7 +88,7 @@ func (s *Shards) Revisions() (all []event.Revision) {
 	return all
 }
 
-// list numbers the connections in order of appearance. Those that perftest announced and that
+// list adds the connections in order of appearance. Those that perftest announced and that
 // carried nothing are listed apart: they may have run on another network.
 func list(s *evidence.Set, h *half) {
 	first, second := &h.Flow, h.Peer
@@ -82,7 +104,7 @@ func list(s *evidence.Set, h *half) {
 		} else if second != nil && leads(second, first) {
 			first, second = second, first
 		}
-		s.Connections = append(s.Connections, evidence.Connection{ID: len(s.Connections) + 1, Flows: [2]*evidence.Flow{first, second}})
+		s.Connections = append(s.Connections, evidence.Connection{Flows: [2]*evidence.Flow{first, second}})
 	}
 }
 

@@ -22,18 +22,20 @@ import (
 // Facts are what Conclude needs beside a report.
 type Facts struct {
 	*evidence.Set
-	Logs   []*steps.Log    // one for each point, or nil for it
-	Sites  []evidence.Site // the same, if there are several
-	Layout *points.Layout  // nil for a single file
+	Logs   []*steps.Log      // one for each point, or nil for it
+	Sites  []evidence.Site   // the same, if there are several
+	Layout *points.Layout    // nil for a single file
+	Pairs  []report.HostPair // all of them, in the report's order
+	Paths  []*evidence.Path  // one direction of every connection is on one of these
 	// Compare matches the packets of two points. It may be nil, or return nil.
 	Compare func(a, b int) *compare.Report
 }
 
 // Conclude completes a report: its hosts and host pairs, the findings that need them, and the verdict.
 func Conclude(r *report.Report, facts Facts) {
-	pairs := r.SumHostPairs()
+	pairs := facts.Pairs
 	var hosts map[string]*report.Host
-	r.Hosts, hosts = listHosts(facts.Set, pairs, r.Fabric.Pauses)
+	r.Hosts, hosts = listHosts(facts, r.Fabric.Pauses)
 	r.HostPairs, r.HostPairCount = slices.Clone(pairs[:min(len(pairs), report.MaxHostPairs)]), len(pairs)
 	headline := summaryOfFirst(r.Findings)
 

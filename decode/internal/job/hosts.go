@@ -5,24 +5,17 @@ import (
 	"slices"
 
 	"github.com/rocescope/rocescope/decode"
-	"github.com/rocescope/rocescope/decode/internal/evidence"
 	"github.com/rocescope/rocescope/decode/report"
 )
 
 // listHosts returns an entry for each address, in their order, from the sums for every pair.
-func listHosts(s *evidence.Set, pairs []report.HostPair, pauses []report.Pause) ([]report.Host, map[string]*report.Host) {
+func listHosts(facts Facts, pauses []report.Pause) ([]report.Host, map[string]*report.Host) {
 	seen := map[decode.Address]bool{}
-	var previous *evidence.Path
-	note := func(p *evidence.Path) {
-		if p != previous {
-			seen[p.Src], seen[p.Dst], previous = true, true, p
-		}
+	for _, p := range facts.Paths {
+		seen[p.Src], seen[p.Dst] = true, true
 	}
-	for _, c := range s.Connections {
-		note(c.Flows[0].Path)
-	}
-	for _, f := range s.Management {
-		note(f.Path)
+	for _, f := range facts.Management {
+		seen[f.Path.Src], seen[f.Path.Dst] = true, true
 	}
 	addresses := slices.SortedFunc(maps.Keys(seen), decode.Address.Compare)
 	hosts, byAddress := make([]report.Host, len(addresses)), make(map[string]*report.Host, len(addresses))
@@ -30,7 +23,7 @@ func listHosts(s *evidence.Set, pairs []report.HostPair, pauses []report.Pause) 
 		hosts[i].Address = a.String()
 		byAddress[hosts[i].Address] = &hosts[i]
 	}
-	for _, p := range pairs {
+	for _, p := range facts.Pairs {
 		from, to := byAddress[p.From], byAddress[p.To]
 		from.SentBytes += p.PayloadBytes
 		from.RetransmittedPackets += p.RetransmittedPackets
