@@ -120,10 +120,9 @@ func (e *exam) qosBytes(name string) {
 			}
 		}
 	}
-	var carried, all uint64
+	var carried uint64
 	for priority := range uint8(8) {
-		n, ok := values[capture.BytesSent.ForPriority(priority)]
-		if all += n; slices.Contains(protected, int(priority)) {
+		if n, ok := values[capture.BytesSent.ForPriority(priority)]; slices.Contains(protected, int(priority)) {
 			if carried += n; !ok {
 				return
 			}
@@ -140,7 +139,7 @@ func (e *exam) qosBytes(name string) {
 		return
 	}
 	rdma := values[capture.RDMABytesSent]
-	if len(protected) == 0 || rdma < enough || all < rdma/2 { // traffic within the host is on no priority
+	if len(protected) == 0 || rdma < enough || onAllPriorities(values, capture.BytesSent) < rdma/2 { // traffic within the host is on no priority
 		return
 	}
 	if carried >= rdma/2 {
@@ -160,14 +159,18 @@ func onlyPriority0(values map[capture.Counter]uint64) (bytes uint64, verb string
 	if _, shown := values[direction.ForPriority(0)]; !shown {
 		direction, verb = capture.BytesReceived, "received"
 	}
-	var all uint64
-	for priority := range uint8(8) {
-		all += values[direction.ForPriority(priority)]
-	}
+	all := onAllPriorities(values, direction)
 	if values[direction.ForPriority(0)] < all-all/100 {
 		return 0, ""
 	}
 	return all, verb
+}
+
+func onAllPriorities(values map[capture.Counter]uint64, name capture.Counter) (sum uint64) {
+	for priority := range uint8(8) {
+		sum += values[name.ForPriority(priority)]
+	}
+	return sum
 }
 
 const giveClass = "Give the application a traffic class that maps to the priority with PFC (perftest --tclass, NCCL_IB_TC). The class is a TOS byte, four times the DSCP."
