@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"math"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"strings"
@@ -55,6 +58,40 @@ func TestMemoryIsLimitedOnlyWhileReadingWithTheDefaultTables(t *testing.T) {
 			t.Errorf("%s leaves a limit of %d", args, left)
 		}
 	}
+}
+
+func TestOnlyAnalysingOneLargeFileWaitsForTheLimitToCollect(t *testing.T) {
+	t.Setenv("GODEBUG", "disablethp=1")
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
+	defer debug.SetGCPercent(debug.SetGCPercent(defaultGrowth))
+	small, large := zeros(t, 1), zeros(t, largeInput)
+	for _, c := range []struct {
+		args         []string
+		before, want int
+	}{
+		{[]string{"analyze", large}, defaultGrowth, onlyAtLimit},
+		{[]string{"analyze", large}, 50, 50},
+		{[]string{"analyze", small}, defaultGrowth, readingGrowth},
+		{[]string{"analyze", large, small}, defaultGrowth, readingGrowth},
+		{[]string{"extract", large}, defaultGrowth, readingGrowth},
+	} {
+		cmd, args, _ := Root().Find(c.args)
+		debug.SetGCPercent(c.before)
+		undo := limitMemory(cmd, args)
+		during := debug.SetGCPercent(c.want)
+		if undo(); during != c.want || debug.SetGCPercent(c.before) != c.before {
+			t.Errorf("%v with GOGC=%d runs with %d, want %d and the old value afterwards", c.args, c.before, during, c.want)
+		}
+	}
+}
+
+// zeros returns a sparse file, alone in its directory.
+func zeros(t *testing.T, size int64) string {
+	path := filepath.Join(t.TempDir(), "zeros.pcap")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 func TestATooLargeNumberIsToldItsLimit(t *testing.T) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -54,10 +53,7 @@ func TestOnlyLargeInputGetsHugePages(t *testing.T) {
 				}
 				return
 			}
-			path := filepath.Join(t.TempDir(), "zeros.pcap")
-			if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, c.size)); err != nil {
-				t.Fatal(err)
-			}
+			path := zeros(t, c.size)
 			if c.isDirectory {
 				path = filepath.Dir(path)
 			}

@@ -14,7 +14,8 @@ import (
 const readingHeap = 440 << 20
 
 // An analysis keeps nearly all that it allocates, so collecting each time that the heap doubles is mostly wasted.
-const defaultGrowth, readingGrowth = 100, 300
+// One pass over one file leaves so little garbage that it need not collect before readingHeap.
+const defaultGrowth, readingGrowth, onlyAtLimit = 100, 300, -1
 
 // largeInput is the size of captures from which huge pages repay the few milliseconds that asking for them takes.
 const largeInput = 32 << 20
@@ -26,23 +27,25 @@ func limitMemory(cmd *cobra.Command, args []string) (undo func()) {
 	if cmd.GroupID != readGroup || cmd.Flags().Changed("max-connections") || debug.SetMemoryLimit(query) != unlimited {
 		return func() {}
 	}
-	if inputSize(args) >= largeInput {
+	growth := readingGrowth
+	if paths, _ := analyze.ListFiles(args); sizeOf(paths) >= largeInput { // what is wrong with them is for the command to say
 		preferHugePages()
+		if cmd.Name() == "analyze" && len(paths) == 1 {
+			growth = onlyAtLimit
+		}
 	}
 	debug.SetMemoryLimit(readingHeap)
-	growth := debug.SetGCPercent(readingGrowth)
-	if growth != defaultGrowth {
-		debug.SetGCPercent(growth)
+	before := debug.SetGCPercent(growth)
+	if before != defaultGrowth {
+		debug.SetGCPercent(before)
 	}
 	return func() {
 		debug.SetMemoryLimit(unlimited)
-		debug.SetGCPercent(growth)
+		debug.SetGCPercent(before)
 	}
 }
 
-// inputSize adds up the files that args name. What is wrong with them is for the command to say.
-func inputSize(args []string) (size int64) {
-	paths, _ := analyze.ListFiles(args)
+func sizeOf(paths []string) (size int64) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {
 			size += info.Size()
