@@ -22,7 +22,6 @@ type Pace struct {
 	// The window under way.
 	start          capture.Time
 	packets, bytes uint64
-	paused         time.Duration // in all, at its start
 	idle           time.Duration
 	newest         capture.Time  // its flow's newest packet
 	gap            time.Duration // before that
@@ -31,6 +30,9 @@ type Pace struct {
 	tagging  tagging
 	notified int8 // windows that the newest CNP still covers
 	started  bool
+
+	// Only a window's end and CNPs read beyond the first cache line.
+	paused   time.Duration // in all, at the window's start
 	previous float64
 	lastCNP  capture.Time
 	// beforeIfPaused stands in for Rates.Before if the flow turns out to have been paused.

@@ -207,15 +207,17 @@ func (p *Port) Paused(h *Hold, inferredSpeed uint64, now capture.Time) (paused t
 func (h *Hold) noticeExpiry(timed []decode.Plain) {
 	const minSilence = 4 * time.Microsecond
 	previous := h.dataAt
-	for i := 0; i < len(timed) && h.pending > 0; i++ {
+	for i := range timed {
 		now := timed[i].Time
-		if lasted := now.Sub(h.since); lasted >= minSilence && now.Sub(previous) >= lasted-lasted/4 {
-			h.Expiries.Add(uint64(h.pending)*512, lasted)
-			h.pending = 0
+		if silence := now.Sub(previous); silence >= minSilence-minSilence/4 && h.pending > 0 {
+			if lasted := now.Sub(h.since); lasted >= minSilence && silence >= lasted-lasted/4 {
+				h.Expiries.Add(uint64(h.pending)*512, lasted)
+				h.pending = 0
+			}
 		}
 		previous = now
 	}
-	h.dataAt = timed[len(timed)-1].Time
+	h.dataAt = previous
 }
 
 // LongestRun returns the longest run up to now.
@@ -234,9 +236,8 @@ func (p *Port) Data(priority uint8, bytes, first uint64, timed []decode.Plain) {
 		t := &h.Other
 		if h.Priority == priority || h.Priority == WholeLink {
 			t = &h.Own
-			if h.run.Bytes += bytes; len(timed) > 0 {
-				h.noticeExpiry(timed)
-			}
+			h.run.Bytes += bytes
+			h.noticeExpiry(timed)
 		}
 		if t.Timed += uint64(len(timed)); p.Speed > 0 {
 			p.countLate(h, t, first, timed)

@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/rocescope/rocescope/decode/event"
@@ -27,6 +26,7 @@ type lateRun struct {
 //   - a resend after a timeout, if its hole is old enough;
 //   - late.
 func (l *Log) Fill(r *Request, hole *scoreboard.Hole, order Order) Note {
+	l.quietUntil = 0
 	e := l.about(r.Seq)
 	if e != nil && !e.filled {
 		e.filled, e.filledAt, e.naksAtFill, e.FillOrder = true, r.At.Time, e.NAKs, order
@@ -126,7 +126,10 @@ func (l *Log) addFill(f *fills, c Count, frame uint64, notedResent bool) {
 
 func (l *Log) noteLateness(r *Request, hole *scoreboard.Hole) {
 	if hole.Counted { // otherwise it may answer a NAK from before the capture began
-		l.lateness.Deepest, l.watchedLate = max(l.lateness.Deepest, l.board.Next-r.Seq), cmp.Or(l.watchedLate, r.Seq)
+		if l.watchedLate == 0 {
+			l.watchedLate = r.Seq
+		}
+		l.lateness.Deepest = max(l.lateness.Deepest, l.board.Next-r.Seq)
 		l.lateness.Longest = max(l.lateness.Longest, r.At.Time.Sub(hole.Time))
 	}
 }

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -35,32 +36,33 @@ func (c *Config) Quota() *quota.Count { return &c.open }
 
 // Log is the trouble of one requester.
 type Log struct {
-	config   *Config
+	// What every ACK reads comes first, in one cache line.
 	board    *scoreboard.Board
 	requests *evidence.Requests
+	highest  scoreboard.Seq // of any episode
+	// quietUntil is how far the board must be acknowledged before an ACK can matter to an episode. Requests and NAKs set it to 0.
+	quietUntil scoreboard.Seq
+	lateness   Lateness
+	// watchedLate is a late packet that awaits its ACK, or 0. acceptedLate counts those that were acknowledged with nothing resent.
+	watchedLate  scoreboard.Seq
+	acceptedLate uint64
 
-	open  []*Episode // in order of beginning
-	spare *Episode
+	config *Config
+	open   []*Episode // in order of beginning
 	// Most open episodes only wait in case their packet comes again. Responses concern those from this index on.
 	firstUnacked int
-	highest      scoreboard.Seq // of any episode
 
 	// The run of resends under way: its episode, or nil, and its newest PSN.
 	run    *Episode
 	runEnd scoreboard.Seq
 	late   lateRun
+	closed ledger
 	// unaskedEnd is the end of the newest rewind that no NAK of its own asked for. A NAK can cross such a rewind,
 	// whereas the one that it asks for begins after the responder has given up on the packets before.
-	unaskedEnd scoreboard.Seq
-
-	lateness           Lateness
+	unaskedEnd         scoreboard.Seq
 	longestNAKToResend time.Duration
-	// watchedLate is a late packet that awaits its ACK, or 0. acceptedLate counts those that were acknowledged with nothing resent.
-	watchedLate  scoreboard.Seq
-	acceptedLate uint64
-
-	votes  votes
-	closed ledger
+	votes              votes
+	spare              *Episode
 }
 
 // Lateness is how far out of order packets have come.
@@ -115,21 +117,34 @@ func (l *Log) begin(trigger Trigger, s scoreboard.Seq, o Original, at evidence.S
 	return e
 }
 
-// closeFinished closes the oldest episodes as far as they can learn no more.
-func (l *Log) closeFinished() {
-	for len(l.open) > 0 && l.isFinished(l.open[0]) {
+// never is beyond every PSN.
+const never scoreboard.Seq = math.MaxInt64
+
+// closeFinished closes the oldest episodes as far as they can learn no more. It returns finishedAt of the oldest that is left.
+func (l *Log) closeFinished() scoreboard.Seq {
+	for len(l.open) > 0 {
+		if at := l.finishedAt(l.open[0]); l.board.Acked < at {
+			return at
+		}
 		l.closeOldest()
 	}
+	return never
 }
 
-func (l *Log) isFinished(e *Episode) bool {
+// finishedAt returns how far the board must be acknowledged for e to learn no more, if nothing else happens.
+func (l *Log) finishedAt(e *Episode) scoreboard.Seq {
 	// A packet that came after its NAK may yet come a second time, and then it was only late.
 	mayComeTwice := e.repeats == 0 && (l.lateness.Deepest > 0 || e.Resent.Packets == 0)
-	if e.FillOrder == SentLater { // then only its first copy can still come, if it is later than any so far
-		mayComeTwice = mayComeTwice && l.board.Acked < e.end+latenessMargin*l.lateness.Deepest
+	switch {
+	case e.Trigger == FatalNAK:
+		return never
+	case e.recovered == 0, e == l.run, e.awaitingResend:
+	case !mayComeTwice:
+		return e.end
+	case e.FillOrder == SentLater: // then only its first copy can still come, if it is later than any so far
+		return e.end + min(latenessMargin*l.lateness.Deepest, settlingPSNs)
 	}
-	return e.Trigger != FatalNAK && (l.board.Acked >= e.end+settlingPSNs ||
-		l.board.Acked >= e.end && e.recovered != 0 && e != l.run && !e.awaitingResend && !mayComeTwice)
+	return e.end + settlingPSNs
 }
 
 func (l *Log) closeOldest() {

@@ -50,11 +50,23 @@ func (l *Log) Lateness() Lateness {
 	return l.lateness
 }
 
-// Prefetch reads what the next ACK will ask of the oldest episode, and returns a value that depends on it.
+// Prefetch reads what the next message and its ACK are likely to ask of l, and returns a value that depends on it.
 func (l *Log) Prefetch() uint64 {
-	if l == nil || len(l.open) == 0 {
+	if l == nil {
 		return 0
 	}
-	e := l.open[0]
-	return uint64(e.Trigger) + e.Resent.Packets + uint64(e.FillOrder) + uint64(e.repeats) + uint64(e.recovered)
+	return l.prefetch()
+}
+
+func (l *Log) prefetch() (sum uint64) {
+	const often = 8
+	if often*l.requests.Gaps > l.requests.Sent {
+		open, _ := l.board.Holes()
+		sum = uint64(len(open)+len(l.open)) + l.late.Packets + uint64(l.late.revealed.Time) + uint64(len(l.closed.late.frames))
+	}
+	if l.board.Acked >= l.quietUntil && len(l.open) > 0 {
+		e := l.open[0]
+		sum += uint64(e.Trigger) + e.Resent.Packets + uint64(e.FillOrder) + uint64(e.repeats) + uint64(e.recovered)
+	}
+	return sum
 }

@@ -29,6 +29,7 @@ func (r *Request) count() Count { return Count{1, uint64(r.Payload)} }
 
 // Repeat follows a request that was seen before, and is no mirror's copy. The board must not have recorded it yet.
 func (l *Log) Repeat(r *Request, o Original) Note {
+	l.quietUntil = 0
 	e, silence := l.episodeOfRepeat(r, o)
 	if r.Seq == e.Seq {
 		l.repeatOwnPSN(e, r, silence > 0)

@@ -21,6 +21,7 @@ type NAK struct {
 
 // SequenceNAK follows the responder's word that it expected one PSN and got a later one.
 func (l *Log) SequenceNAK(n NAK) Note {
+	l.quietUntil = 0
 	e := l.episodeOfSequenceNAK(n.Seq)
 	l.passEarlier(n)
 	if e == nil {
@@ -87,6 +88,7 @@ func (l *Log) Unrepaired(s scoreboard.Seq) scoreboard.Seq {
 
 // NotReady follows an RNR NAK.
 func (l *Log) NotReady(n NAK) Note {
+	l.quietUntil = 0
 	l.passEarlier(n)
 	e := l.newest()
 	if e == nil || e.Trigger != FatalNAK && (e.Trigger != RNRNAK || e.Seq != n.Seq) {
@@ -99,6 +101,7 @@ func (l *Log) NotReady(n NAK) Note {
 
 // Refused follows a fatal NAK.
 func (l *Log) Refused(n NAK, refusal *evidence.Refusal) Note {
+	l.quietUntil = 0
 	e := l.refusal()
 	if e == nil {
 		e = l.begin(FatalNAK, n.Seq, n.Original, n.At, n.Early)
@@ -125,12 +128,17 @@ func (l *Log) Ack(a Ack) {
 		}
 		l.watchedLate = 0
 	}
+	if l.board.Acked < l.quietUntil {
+		return
+	}
 	for _, e := range l.unacked() {
 		if a.Seq >= e.Seq && e.Trigger != FatalNAK {
 			l.acknowledge(e, a)
 		}
 	}
-	l.closeFinished()
+	if l.quietUntil = l.closeFinished(); l.firstUnacked < len(l.open) {
+		l.quietUntil = 0
+	}
 }
 
 func (l *Log) acknowledge(e *Episode, a Ack) {
@@ -170,7 +178,7 @@ func (l *Log) Restarted() (Restart, bool) {
 	if e == nil || e.Trigger != Silence || !e.AckedBeforeResend || e.Seq != l.board.First {
 		return Restart{}, false
 	}
-	l.open, l.run, l.firstUnacked = l.open[:len(l.open)-1], nil, 0
+	l.open, l.run, l.firstUnacked, l.quietUntil = l.open[:len(l.open)-1], nil, 0, 0
 	l.config.open.Add(-1)
 	return Restart{e.messages, e.Resent.Bytes, e.newest}, true
 }

@@ -31,7 +31,7 @@ type Forgotten struct {
 
 type holes struct {
 	open      []Hole  // in rising order
-	room      [2]Hole // for open at first, so that it lies in the same cache lines
+	room      [3]Hole // for open at first, so that it lies in the same cache lines
 	forgotten Forgotten
 }
 
