@@ -182,8 +182,12 @@ func identityOf(p *decode.Packet) uint64 {
 	return signalIdentity(p.Opcode, p.Syndrome, p.MSN, p.IPID, p.PSN)
 }
 
+// add goes field by field, since copying s whole just after it was made would stall the processor.
 func (r *recent) add(s signal) {
-	r[3], r[2], r[1], r[0] = r[2], r[1], r[0], s
+	r[3] = r[2]
+	r[2] = r[1]
+	r[1] = r[0]
+	r[0].identity, r[0].time, r[0].frame, r[0].copies, r[0].marked = s.identity, s.time, s.frame, s.copies, s.marked
 }
 
 func (r *recent) find(p *decode.Packet) *signal {

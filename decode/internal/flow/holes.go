@@ -11,21 +11,24 @@ import (
 func (t *Tracker) gap(h *half, q *sequence, s seq, id uint16, op header.Opcode) {
 	t.note.Events |= event.Gap
 	t.note.Missing += uint32(s - q.Next)
-	hole := scoreboard.Hole{Frame: t.now.Frame, Time: t.now.Time, Counted: true}
-	// An ACK says nothing of the IDs of the packets that it shows to be missing.
-	hole.IDBefore, hole.IDAfter, hole.HasIDs = h.ids.leading, id, op.Operation() != header.Acknowledge
+	before, garbled := h.ids.leading, h.path.garbled > 0
 	if q.Next == q.First {
-		hole.IDBefore = id - maxLateIDs
+		before = id - maxLateIDs
 	}
-	if h.path.garbled > 0 {
+	if garbled {
 		h.path.garbled--
-		hole.Garbled = true
 	}
-	q.Skip(s, hole, &t.budget)
+	if hole, isNew := q.Skip(s, t.holeHere(true), &t.budget); hole != nil {
+		// An ACK says nothing of the IDs of the packets that it shows to be missing.
+		hole.IDBefore, hole.IDAfter, hole.HasIDs = before, id, op.Operation() != header.Acknowledge
+		if isNew && garbled {
+			hole.Garbled = true
+		}
+	}
 }
 
-func (t *Tracker) holeHere(counted bool) scoreboard.Hole {
-	return scoreboard.Hole{Frame: t.now.Frame, Time: t.now.Time, Counted: counted}
+func (t *Tracker) holeHere(counted bool) scoreboard.Gap {
+	return scoreboard.Gap{Frame: t.now.Frame, Time: t.now.Time, Counted: counted}
 }
 
 // holes returns the PSNs of h's own that never showed up, or nil.

@@ -60,7 +60,7 @@ func (h *half) isUnderWay(b *decode.Burst) bool {
 func (t *Tracker) addFirstCopies(h *half, r *run, e *entry, from, to int) int {
 	frames, first := r.plainsOf(e)[from:to], r.first+uint64(int(e.offset)+from)
 	sighting, marked := fabric.Sighting{Route: h.path.route, Pace: h.pace}, e.Class.ECN() == header.CE
-	t.note, t.noted.Events = &t.noted, 0
+	t.note, t.noted.Events = &t.noted, 0 // marked reads the events even if notes are not kept
 	n := 0
 	for ; n < len(frames) && h.isOrdinary(&frames[n]); n++ {
 		if t.shards.keepsNotes {
@@ -99,20 +99,24 @@ func (h *half) isOrdinary(p *decode.Plain) bool {
 
 // addFirstCopy follows an ordinary request, unless it has been seen or acknowledged, or is far ahead.
 func (t *Tracker) addFirstCopy(h *half, p *decode.Plain, frame uint64, marked bool) bool {
-	r, payload := h.req, uint32(p.PayloadLen)
+	r := h.req
 	s := r.Unwrap(p.PSN)
-	var hole scoreboard.Hole
-	leads := s >= r.Next
-	if s < r.Acked || s >= r.Next+leastJump || !leads && !(r.Answered && r.Fill(s, 1, &hole, &t.budget)) {
-		return false
-	}
-	t.now = evidence.Stamp{Frame: frame, Time: p.Time}
-	h.ids.add(p.IPID)
 	var flags scoreboard.Flags
-	if leads {
+	switch {
+	case s < r.Acked, s >= r.Next+leastJump:
+		return false
+	case s >= r.Next:
+		t.now = evidence.Stamp{Frame: frame, Time: p.Time}
+		h.ids.add(p.IPID)
 		t.lead(h, s, p.IPID, p.Opcode)
-	} else {
-		flags = t.filled(h, t.observe(h, s, p.Opcode, payload, uint32(p.WireLen)), &hole, p.IPID)
+	default:
+		var hole scoreboard.Hole
+		if !r.Answered || !r.Fill(s, 1, &hole, &t.budget) {
+			return false
+		}
+		t.now = evidence.Stamp{Frame: frame, Time: p.Time}
+		h.ids.add(p.IPID)
+		flags = t.filled(h, t.observe(h, s, p.Opcode, uint32(p.PayloadLen), uint32(p.WireLen)), &hole, p.IPID)
 	}
 	if marked {
 		flags |= scoreboard.Marked
@@ -125,6 +129,7 @@ func (t *Tracker) addFirstCopy(h *half, p *decode.Plain, frame uint64, marked bo
 	if r.last, r.lastAt = s, p.Time; h.peer == nil {
 		t.unpaired.update(h)
 	}
+	payload := uint32(p.PayloadLen)
 	r.Shortest, r.Longest = min(r.Shortest, payload), max(r.Longest, payload)
 	h.PayloadBytes += uint64(payload)
 	h.WireBytes += uint64(p.WireLen)

@@ -43,23 +43,33 @@ const (
 	forgottenFrames   = 64
 )
 
-// Skip moves on to PSN to and leaves h, with its bounds filled in, behind.
-func (b *Board) Skip(to Seq, h Hole, budget *Budget) {
-	if to <= b.Next {
-		return
-	}
+// Gap is how a hole came to light. Its fields mean what they do in a Hole.
+type Gap struct {
+	Frame   uint64
+	Time    capture.Time
+	Counted bool
+}
+
+// Skip moves on to PSN to, if that is ahead. It returns the hole that it has left or widened, to which the caller may add IP IDs.
+func (b *Board) Skip(to Seq, gap Gap, budget *Budget) (h *Hole, isNew bool) {
 	from := b.Next
+	if to <= from {
+		return nil, false
+	}
 	b.Next = to
 	hs := b.roomForHole(budget)
-	if n := len(hs.open); n > 0 && hs.open[n-1].To == from && hs.open[n-1].Counted == h.Counted {
-		last := &hs.open[n-1]
-		last.To, last.IDBefore, last.IDAfter, last.HasIDs = to, h.IDBefore, h.IDAfter, h.HasIDs
-		return
+	n := len(hs.open)
+	if n > 0 && hs.open[n-1].To == from && hs.open[n-1].Counted == gap.Counted {
+		h = &hs.open[n-1]
+		h.To, h.IDBefore, h.IDAfter, h.HasIDs = to, 0, 0, false
+		return h, false
 	}
-	hs.open = append(hs.open, h)
-	last := &hs.open[len(hs.open)-1]
-	last.From, last.To = from, to
+	// Filled in place: copying a struct just after writing its fields stalls the processor.
+	hs.open = append(hs.open, Hole{})
+	h = &hs.open[n]
+	h.From, h.To, h.Frame, h.Time, h.Counted = from, to, gap.Frame, gap.Time, gap.Counted
 	budget.holes.Add(1)
+	return h, true
 }
 
 // Fill accounts for span PSNs from s, which is below Next. It reports whether s was in a hole, and if so copies that to was.

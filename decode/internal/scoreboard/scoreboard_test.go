@@ -16,7 +16,7 @@ func see(b *Board, psn header.PSN, budget *Budget) bool {
 		inHole := b.Fill(s, 1, new(Hole), budget)
 		return inHole
 	}
-	b.Skip(s, Hole{Counted: true}, budget)
+	b.Skip(s, Gap{Counted: true}, budget)
 	b.Next = s + 1
 	return true
 }
