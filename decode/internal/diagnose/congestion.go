@@ -9,6 +9,7 @@ import (
 	"github.com/rocescope/rocescope/decode/finding"
 	"github.com/rocescope/rocescope/decode/human"
 	"github.com/rocescope/rocescope/decode/internal/evidence"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 )
 
 var congestionRules = []rule{sflowSamples, twoMACs, undeliverable}
@@ -44,9 +45,16 @@ func viewOf(s *evidence.Set) *view {
 		v.speed = v.inferredSpeed
 	}
 	v.holds = holdsOf(s, v.inferredSpeed)
-	v.transfers, v.transferOn = transfersOf(s)
+	parallel.Do(
+		func() { v.transfers, v.transferOn = transfersOf(s) },
+		func() { v.inflows, v.inflowTo = inflowsOf(s, v.holds, v.speed) },
+	)
+	for _, t := range v.transfers {
+		if in := v.inflowTo[t.Dst]; in != nil {
+			in.transfers = append(in.transfers, t)
+		}
+	}
 	v.sentBy, v.pausedTime = outflowsOf(v.transfers), pausedTimes(v.holds)
-	v.inflows, v.inflowTo = inflowsOf(s, v.holds, v.transfers, v.speed)
 	v.signalled = sortByReaction(v)
 	return v
 }

@@ -33,7 +33,7 @@ type pace struct {
 	rate float64
 }
 
-func inflowsOf(s *evidence.Set, holds []*hold, transfers []*transfer, speed uint64) (all []*inflow, to map[decode.Address]*inflow) {
+func inflowsOf(s *evidence.Set, holds []*hold, speed uint64) (all []*inflow, to map[decode.Address]*inflow) {
 	to = map[decode.Address]*inflow{}
 	for _, r := range s.Fabric.Receivers {
 		to[r.Address] = &inflow{Receiver: r}
@@ -53,11 +53,6 @@ func inflowsOf(s *evidence.Set, holds []*hold, transfers []*transfer, speed uint
 	for _, f := range s.Losing {
 		if in := to[f.Path.Dst]; in != nil && f.DataPackets > 0 {
 			in.resent += max(f.Resent, 1)
-		}
-	}
-	for _, t := range transfers {
-		if in := to[t.Dst]; in != nil {
-			in.transfers = append(in.transfers, t)
 		}
 	}
 	for _, h := range filter(holds, (*hold).isCostly) {
