@@ -1,9 +1,6 @@
 package evidence
 
-import (
-	"github.com/rocescope/rocescope/decode/header"
-	"github.com/rocescope/rocescope/decode/internal/parallel"
-)
+import "github.com/rocescope/rocescope/decode/header"
 
 // Index lists the flows that each kind of rule is about. With many connections, a pass over all of
 // them for each rule would take as long as reading the capture.
@@ -25,10 +22,31 @@ type Index struct {
 // Reindex makes s.Index from s.Connections, and gives each flow its connection's ID.
 func (s *Set) Reindex() {
 	s.Index = Index{Carriers: make([]*Flow, 0, len(s.Connections))}
-	for _, part := range parallel.MapChunks(s.Connections, indexOf) {
-		for i, list := range s.lists() {
-			*list = append(*list, *part.lists()[i]...)
+	for _, c := range s.Connections {
+		for _, f := range c.Flows {
+			if f != nil {
+				f.Connection = c.ID
+				s.Index.add(f)
+			}
 		}
+	}
+}
+
+// Append adds the total and the indexed flows of part, whose connections get the next IDs.
+func (s *Set) Append(part *Set) {
+	s.Total.Add(&part.Total)
+	for _, c := range part.Connections {
+		c.ID = len(s.Connections) + 1
+		s.Connections = append(s.Connections, c)
+		for _, f := range c.Flows {
+			if f != nil {
+				f.Connection = c.ID
+			}
+		}
+	}
+	s.Management, s.Announced = append(s.Management, part.Management...), append(s.Announced, part.Announced...)
+	for i, list := range s.lists() {
+		*list = append(*list, *part.lists()[i]...)
 	}
 }
 
@@ -36,19 +54,6 @@ func (x *Index) lists() []*[]*Flow {
 	return []*[]*Flow{
 		&x.Carriers, &x.Congested, &x.Troubled, &x.Losing, &x.Gapped, &x.Unmatched, &x.Reclassed, &x.NotRC, &x.SetUp, &x.Trimming, &x.StorageClients,
 	}
-}
-
-func indexOf(connections []Connection) *Index {
-	x := &Index{Carriers: make([]*Flow, 0, len(connections))}
-	for _, c := range connections {
-		for _, f := range c.Flows {
-			if f != nil {
-				f.Connection = c.ID
-				x.add(f)
-			}
-		}
-	}
-	return x
 }
 
 func (x *Index) add(f *Flow) {

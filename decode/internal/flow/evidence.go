@@ -14,6 +14,7 @@ import (
 func (s *Shards) Evidence(keep func(*evidence.Flow) bool) *evidence.Set {
 	census, fabric := s.fabric.Evidence()
 	set := &evidence.Set{Census: &census, Folded: s.folded, Fabric: fabric, Connections: make([]evidence.Connection, 0, s.connections())}
+	set.Carriers = make([]*evidence.Flow, 0, s.connections())
 	var attempts []*attempt
 	for _, t := range s.trackers {
 		census.Duplicates.Merge(t.duplicates)
@@ -29,18 +30,12 @@ func (s *Shards) Evidence(keep func(*evidence.Flow) bool) *evidence.Set {
 		set.Total.BadICRCs += census.Garbled
 	}
 	for _, part := range parallel.MapChunks(s.all, func(halves []*half) *evidence.Set { return s.evidenceOf(halves, keep) }) {
-		set.Total.Add(&part.Total)
-		set.Management, set.Announced = append(set.Management, part.Management...), append(set.Announced, part.Announced...)
-		for _, c := range part.Connections {
-			c.ID = len(set.Connections) + 1
-			set.Connections = append(set.Connections, c)
-		}
+		set.Append(part)
 	}
 	slices.SortFunc(attempts, func(a, b *attempt) int { return cmp.Compare(a.listedAt, b.listedAt) })
 	for _, a := range attempts {
 		set.Attempts = append(set.Attempts, s.trackerOf(a.Client, a.Server).concludeAttempt(a))
 	}
-	set.Reindex()
 	return set
 }
 
@@ -55,16 +50,27 @@ func (t *Tracker) concludePaths() {
 	}
 }
 
-// evidenceOf sums up and lists some of the halves. Others are concluded at the same time, so it writes to nothing that halves share.
+// evidenceOf sums up, lists and indexes some of the halves, while they are in the cache. Others are taken at the same time,
+// so the elder of two peers concludes both, and nothing is written that connections share.
 func (s *Shards) evidenceOf(halves []*half, keep func(*evidence.Flow) bool) *evidence.Set {
 	part := &evidence.Set{Connections: make([]evidence.Connection, 0, len(halves)/2)}
-	for _, h := range halves {
-		if keep == nil || keep(&h.Flow) {
-			s.conclude(h)
-			part.Total.Add(&h.Counters)
-			list(part, h)
-		}
+	conclude := func(h *half) {
+		s.conclude(h)
+		part.Total.Add(&h.Counters)
 	}
+	for _, h := range halves {
+		if keep != nil && !keep(&h.Flow) {
+			continue
+		}
+		if h.peer == nil || h.peer == h {
+			conclude(h)
+		} else if h.ID < h.peer.ID {
+			conclude(h)
+			conclude(h.peer)
+		}
+		list(part, h)
+	}
+	part.Reindex()
 	return part
 }
 
@@ -88,7 +94,7 @@ func (s *Shards) Revisions() (all []event.Revision) {
 	return all
 }
 
-// list adds the connections in order of appearance. Those that perftest announced and that
+// list numbers the connections in order of appearance. Those that perftest announced and that
 // carried nothing are listed apart: they may have run on another network.
 func list(s *evidence.Set, h *half) {
 	first, second := &h.Flow, h.Peer
@@ -104,7 +110,7 @@ func list(s *evidence.Set, h *half) {
 		} else if second != nil && leads(second, first) {
 			first, second = second, first
 		}
-		s.Connections = append(s.Connections, evidence.Connection{Flows: [2]*evidence.Flow{first, second}})
+		s.Connections = append(s.Connections, evidence.Connection{ID: len(s.Connections) + 1, Flows: [2]*evidence.Flow{first, second}})
 	}
 }
 
