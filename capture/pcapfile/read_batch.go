@@ -79,30 +79,41 @@ func (r *reader) classicInWindow(room []capture.Record) int {
 
 // packetBlocksInWindow does the same for little-endian packet blocks that have no option but their flags.
 func (r *reader) packetBlocksInWindow(room []capture.Record) int {
-	const header, trailer, flagsLen = 28, 4, 12
-	b, le := r.in.buffered(), binary.LittleEndian
 	if r.order {
 		return 0
 	}
-	n, at := 0, 0
-	for ; n < len(room) && at+header < len(b); n++ {
-		h := (*[header]byte)(b[at : at+header])
-		length, id, captured := int64(le.Uint32(h[4:])), le.Uint32(h[8:]), int64(le.Uint32(h[20:]))
-		optionsLen := length - header - (captured+3)&^3 - trailer
-		if le.Uint32(h[:]) != blockPacket || optionsLen != 0 && optionsLen != flagsLen || length > int64(min(len(b)-at, maxRecord)) || id >= uint32(len(r.ng.section)) {
+	n, b := 0, r.in.buffered()
+	for ; n < len(room); n++ {
+		length := r.ng.readUsualPacket(&room[n], b)
+		if length == 0 {
 			break
 		}
-		block := b[at : at+int(length)]
-		options := block[length-trailer-optionsLen : length-trailer]
-		if le.Uint32(block[length-trailer:]) != uint32(length) || optionsLen != 0 && !holdsOnlyFlags(options) {
-			break
-		}
-		r.ng.section[id].fill(&room[n], block[header:header+captured], le.Uint32(h[12:]), le.Uint32(h[16:]), le.Uint32(h[24:]))
-		if at += len(block); optionsLen != 0 {
-			setFlags(&room[n], le.Uint32(options[4:]))
-		}
+		b = b[length:]
 	}
-	r.in.skip(at)
+	r.in.skip(len(r.in.buffered()) - len(b))
 	r.frames += uint64(n)
 	return n
+}
+
+// readUsualPacket fills rec and returns the block's length if b starts with such a block, and returns 0 otherwise.
+func (s *ngState) readUsualPacket(rec *capture.Record, b []byte) int {
+	const header, flagsLen, trailer = 28, 12, 4
+	if len(b) < header {
+		return 0
+	}
+	le, h := binary.LittleEndian, (*[header]byte)(b)
+	length, id, captured := uint64(le.Uint32(h[4:])), le.Uint32(h[8:]), uint64(le.Uint32(h[20:]))
+	optionsLen := length - header - (captured+3)&^3 - trailer
+	if le.Uint32(h[:]) != blockPacket || optionsLen != 0 && optionsLen != flagsLen || length > uint64(min(len(b), maxRecord)) || id >= uint32(len(s.section)) {
+		return 0
+	}
+	end := (*[flagsLen + trailer]byte)(b[length-flagsLen-trailer : length])
+	if le.Uint32(end[flagsLen:]) != uint32(length) || optionsLen != 0 && !holdsOnlyFlags(end[:flagsLen]) {
+		return 0
+	}
+	i := &s.section[id]
+	if i.fill(rec, i.time(le.Uint32(h[12:]), le.Uint32(h[16:])), b[header:header+captured], le.Uint32(h[24:])); optionsLen != 0 {
+		setFlags(rec, le.Uint32(end[4:]))
+	}
+	return int(length)
 }

@@ -132,7 +132,8 @@ func (r *reader) packetBlock(kind uint32, body []byte, rec *capture.Record) erro
 	if captured > uint32(len(body)-fixed) {
 		return r.damaged("a packet claims %d bytes in a block that holds %d", captured, len(body)-fixed)
 	}
-	r.ng.section[id].fill(rec, body[fixed:fixed+captured], high, low, wire)
+	i := &r.ng.section[id]
+	i.fill(rec, i.time(high, low), body[fixed:fixed+captured], wire)
 	rec.Dropped = dropped
 	switch options := body[fixed+pad4(int(captured)):]; {
 	case len(options) == 0:
@@ -144,8 +145,8 @@ func (r *reader) packetBlock(kind uint32, body []byte, rec *capture.Record) erro
 	return nil
 }
 
-func (i *ngInterface) fill(rec *capture.Record, data []byte, high, low, wire uint32) {
-	rec.Time, rec.Data, rec.WireLen = i.time(high, low), data, max(int(wire), len(data))
+func (i *ngInterface) fill(rec *capture.Record, at capture.Time, data []byte, wire uint32) {
+	rec.Time, rec.Data, rec.WireLen = at, data, max(int(wire), len(data))
 	rec.Interface, rec.FCSLen = i.Interface, i.fcsLen
 	rec.Dropped, rec.Options, rec.Direction, rec.NotPacket = 0, nil, capture.DirectionUnknown, false
 }

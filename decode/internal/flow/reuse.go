@@ -22,10 +22,8 @@ func (h *half) expects(p *decode.Packet) bool {
 
 // awaits reports whether p, a request, is the next in order.
 func (h *half) awaits(p *decode.Packet) bool {
-	return h.isNext(p.PSN) && h.Transport == p.Opcode.Transport()
+	return h.req != nil && p.PSN == h.req.Next.PSN() && h.Transport == p.Opcode.Transport()
 }
-
-func (h *half) isNext(psn header.PSN) bool { return h.req != nil && psn == h.req.Next.PSN() }
 
 // resolve returns the half that p belongs to. h has p's key, or is nil.
 func (t *Tracker) resolve(h *half, p *decode.Packet) *half {

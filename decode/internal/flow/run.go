@@ -50,18 +50,15 @@ func (st stretch) within(own *share) []entry {
 
 // addRun is add for the frames of r. guesses has the half that each entry probably belongs to, or nil.
 func (t *Tracker) addRun(r *run, guesses []*half) {
+	isWhole := r.to-r.from == r.Len()
 	for i, h := range guesses[:len(r.entries)] {
-		e := &r.entries[i]
-		if e.packet != 0 {
+		switch e := &r.entries[i]; {
+		case e.packet != 0:
 			t.addPacket(r, e)
-			continue
-		}
-		from, to := max(r.from-int(e.index), 0), min(r.to-int(e.index), int(e.len))
-		if h != nil && t.table.leadsTo(&e.Burst, h) {
-			from += t.predict(h, r, e, from, to)
-		}
-		if from < to {
-			t.addRest(r, e, h, from, to)
+		case isWhole || int(e.index) >= r.from && int(e.index+e.len) <= r.to:
+			t.addBurst(h, r, e)
+		default:
+			t.addRest(r, e, h, max(r.from-int(e.index), 0), min(r.to-int(e.index), int(e.len)))
 		}
 	}
 }
@@ -78,6 +75,7 @@ func (t *Tracker) conclude(own *share, o outcome) {
 	}
 }
 
+//go:noinline
 func (t *Tracker) keepNote(own *share) {
 	if t.noted.Command != nil {
 		t.noted.Command = new(*t.noted.Command)
