@@ -156,3 +156,11 @@ func (h *Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
 		}
 	}
 }
+
+// Prefetch reads the first counts, and returns a value that depends on them.
+func (h *Histogram) Prefetch() uint64 {
+	if len(h.cells) == 0 {
+		return 0
+	}
+	return h.cells[0]
+}

@@ -152,6 +152,7 @@ type Counters struct {
 	WireBytes    uint64
 	Messages     uint64
 	PayloadBytes uint64 // each PSN once
+	Duplicates   uint64 // every ACK reads it, so it shares a cache line with those above
 	Resent       uint64
 	ResentBytes  uint64
 	SequenceNAKs uint64
@@ -160,7 +161,6 @@ type Counters struct {
 	CE           uint64
 	CNPs         uint64
 	BadICRCs     uint64
-	Duplicates   uint64
 }
 
 // Add adds o to c.

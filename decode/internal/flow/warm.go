@@ -7,7 +7,7 @@ const warmEntries = 64
 // With many connections the tracker spends most of its time waiting for memory, one pointer after another. Here each step
 // is taken for all the entries together, so that the waits overlap.
 func (t *Tracker) warm(runs []run) (guesses []*half) {
-	const fitsInCache = 256 / ShardCount
+	const fitsInCache = 4096 / ShardCount
 	x := &t.table.halves
 	var (
 		hashes [warmEntries]hash
@@ -23,6 +23,7 @@ func (t *Tracker) warm(runs []run) (guesses []*half) {
 				hashes[n] = x.seed.hash(p.Src, p.Dst, unzonedQPs(p))
 			} else {
 				hashes[n] = x.seed.hash(e.Src(), e.Dst(), queuePairs(e.DestQP))
+				sum += uint64(r.plains[e.offset].Opcode)
 			}
 			n++
 		}
@@ -37,14 +38,14 @@ func (t *Tracker) warm(runs []run) (guesses []*half) {
 		return t.guesses[:n]
 	}
 	for _, h := range found {
-		sum += uint64(h.qps) + h.point + uint64(h.SrcPort) + h.DSCPs + h.PayloadBytes
+		sum += uint64(h.qps) + uint64(h.ID) + uint64(h.SrcPort) + h.DSCPs + h.PayloadBytes
 	}
 	for _, h := range found {
 		if len(h.Opcodes) > 0 {
 			sum += h.Opcodes[0]
 		}
 		if r := h.req; r != nil {
-			sum += uint64(r.Next+r.Acked+r.log.Lateness().Deepest) + r.Sent + r.AtWindow + r.RoundTrip.Count() + r.Completion.Count()
+			sum += uint64(r.Next+r.last+r.log.Lateness().Deepest) + uint64(r.messageAt) + r.Sent + r.RoundTrip.Count() + r.Completion.Count()
 		}
 		if h.recent != nil {
 			sum += h.recent[0].identity + h.recent[3].identity
@@ -52,7 +53,7 @@ func (t *Tracker) warm(runs []run) (guesses []*half) {
 	}
 	for _, h := range found {
 		if h.req != nil {
-			sum += uint64(h.req.Prefetch()) + h.req.log.Prefetch()
+			sum += uint64(h.req.Prefetch()) + h.req.log.Prefetch() + h.req.RoundTrip.Prefetch() + h.req.Completion.Prefetch()
 		}
 	}
 	t.prefetchSink = sum
