@@ -51,6 +51,14 @@ func (x *index) find(src, dst decode.Address, qps queuePairs) *half {
 	}
 }
 
+// readHomes reads the first slot of each search. It has no branch to mispredict, so the waits for memory overlap.
+func (x *index) readHomes(hashes []hash) (sum uint64) {
+	for _, hash := range hashes {
+		sum += uint64(x.slots[x.home(hash)].hash)
+	}
+	return sum
+}
+
 // guess returns the first half with that hash, or nil, without reading any half.
 func (x *index) guess(hash hash) *half {
 	for i := x.home(hash); ; i = x.next(i) {

@@ -116,11 +116,11 @@ func (b *Batch) Edges(yield func(uint64, *decode.Packet) bool) {
 			}
 			continue
 		}
-		b.expand(e, &room)
 		for i, plains := 0, b.plainsOf(e); i < len(plains); i++ {
 			if op := plains[i].Opcode; !op.IsFirst() && !op.IsLast() && !op.IsResponse() {
 				continue
 			}
+			b.expand(e, &room)
 			if plains[i].Expand(&room); !yield(number+uint64(i), &room) {
 				return
 			}

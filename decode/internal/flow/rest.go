@@ -111,7 +111,7 @@ func (t *Tracker) addFirstCopy(h *half, p *decode.Plain, frame uint64, marked bo
 		t.lead(h, s, p.IPID, p.Opcode)
 	default:
 		var hole scoreboard.Hole
-		if !r.Answered || !r.Fill(s, 1, &hole, &t.budget) {
+		if !r.Answered || r.At(s) != nil || !r.Fill(s, 1, &hole, &t.budget) {
 			return false
 		}
 		t.now = evidence.Stamp{Frame: frame, Time: p.Time}

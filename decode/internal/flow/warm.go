@@ -8,39 +8,47 @@ const warmEntries = 64
 // is taken for all the entries together, so that the waits overlap.
 func (t *Tracker) warm(runs []run) (guesses []*half) {
 	const fitsInCache = 4096 / ShardCount
-	x := &t.table.halves
 	var (
 		hashes [warmEntries]hash
-		halves [warmEntries]*half
 		n      int
-		sum    uint64
 	)
+	x := &t.table.halves
 	for i := range runs {
 		r := &runs[i]
-		for j := range r.entries {
-			if e := &r.entries[j]; e.packet != 0 {
+		for j, entries := 0, r.entries; j < len(entries); j, n = j+1, n+1 {
+			if e := &entries[j]; e.packet != 0 {
 				p := &r.packets[e.packet-1]
 				hashes[n] = x.seed.hash(p.Src, p.Dst, unzonedQPs(p))
 			} else {
 				hashes[n] = x.seed.hash(e.Src(), e.Dst(), queuePairs(e.DestQP))
-				sum += uint64(r.plains[e.offset].Opcode)
+				t.prefetchSink += uint64(r.plains[e.offset].Time) // another core may have written it
 			}
-			n++
 		}
 	}
-	found := halves[:0]
-	for i, hash := range hashes[:n] {
-		if t.guesses[i] = x.guess(hash); t.guesses[i] != nil {
-			found = append(found, t.guesses[i])
+	isLarge := t.table.count >= fitsInCache
+	if guesses = t.guesses[:n]; isLarge {
+		t.prefetchSink += x.readHomes(hashes[:n])
+	}
+	for i := range guesses {
+		guesses[i] = x.guess(hashes[i])
+	}
+	if isLarge {
+		t.prefetchSink += readState(guesses)
+	}
+	return guesses
+}
+
+// readState reads each cache line that a packet of some halves will need, and returns a value that depends on them.
+func readState(halves []*half) (sum uint64) {
+	for _, h := range halves {
+		if h != nil {
+			sum += uint64(h.qps) + uint64(h.ID) + uint64(h.SrcPort) + h.DSCPs
 		}
 	}
-	if t.table.count < fitsInCache {
-		return t.guesses[:n]
-	}
-	for _, h := range found {
-		sum += uint64(h.qps) + uint64(h.ID) + uint64(h.SrcPort) + h.DSCPs + h.PayloadBytes
-	}
-	for _, h := range found {
+	for _, h := range halves {
+		if h == nil {
+			continue
+		}
 		if len(h.Opcodes) > 0 {
 			sum += h.Opcodes[0]
 		}
@@ -51,13 +59,12 @@ func (t *Tracker) warm(runs []run) (guesses []*half) {
 			sum += h.recent[0].identity + h.recent[3].identity
 		}
 	}
-	for _, h := range found {
-		if h.req != nil {
+	for _, h := range halves {
+		if h != nil && h.req != nil {
 			sum += uint64(h.req.Prefetch()) + h.req.log.Prefetch() + h.req.RoundTrip.Prefetch() + h.req.Completion.Prefetch()
 		}
 	}
-	t.prefetchSink = sum
-	return t.guesses[:n]
+	return sum
 }
 
 // Warm reads b's shares from end to end. If other cores wrote them, Observe would wait for each line as it goes from share to share.
