@@ -66,6 +66,7 @@ func (b *Batch) Reset(first uint64) {
 	b.packets, b.bytes, b.exchanges = b.packets[:0], b.bytes[:0], b.exchanges[:0]
 	for i := range b.shares {
 		own := &b.shares[i]
+		clear(own.entries) // takes their cache lines back from other cores all at once, and not one at each write
 		own.entries, own.outcomes, own.notes = own.entries[:0], own.outcomes[:0], own.notes[:0]
 	}
 }
@@ -82,6 +83,7 @@ func (b *Batch) Bytes() int { return len(b.bytes) }
 // AddAll decodes and adds the records, whose first has the number that Reset was given.
 func (b *Batch) AddAll(records []capture.Record, d *decode.Decoder, room *decode.Packet) {
 	plains := slices.Grow(b.plains[:0], len(records))[:len(records)]
+	clear(plains) // see Reset
 	d.DecodePlains(records, plains, storage.NeedsWritten)
 	b.plains = plains
 	for next := 0; next < len(records); {
