@@ -74,13 +74,18 @@ const etherTypeAt, tagLen = 12, 4
 // shortestPlain is the length of an ACK.
 const shortestPlain = etherTypeAt + len(plainHeaders{}) + header.ICRCLen
 
-// DecodePlains fills one of frames for each record. The start of a WRITE whose payload isWanted is not plain.
-func (d *Decoder) DecodePlains(records []capture.Record, frames []Plain, isWanted func(payload []byte) bool) {
+// Mark is bytes 4 to 11 of a payload, read as big-endian. It is for this module only.
+type Mark uint64
+
+const markAt, markLen = 4, 8
+
+// DecodePlains fills one of frames for each record. The start of a WRITE with the wanted Mark is not plain, since a Plain has no payload.
+func (d *Decoder) DecodePlains(records []capture.Record, frames []Plain, wanted Mark) {
 	frames = frames[:len(records)]
 	var before *capture.Record
 	for i := range records {
 		rec, p := &records[i], &frames[i]
-		if ipAt, isSure := p.read(rec, before); isSure || ipAt > 0 && d.staysPlain(p, rec, ipAt, isWanted) {
+		if p.read(rec, before, wanted) && (p.Cut || d.checkICRC(rec.Data)) {
 			before = rec
 		} else {
 			p.Place, before = NotPlain, nil
@@ -96,29 +101,20 @@ func (d *Decoder) DecodePlains(records []capture.Record, frames []Plain, isWante
 	}
 }
 
-const ack = header.Opcode(header.Acknowledge)
-
-// staysPlain looks past the headers of a frame. The verdict on an ACK's ICRC is left to d.acks.
-func (d *Decoder) staysPlain(p *Plain, rec *capture.Record, ipAt int, isWanted func(payload []byte) bool) bool {
-	length := int(rec.Data[ipAt+2])<<8 | int(rec.Data[ipAt+3])
-	if length == header.ACKLen && p.Opcode == ack {
-		d.acks.Add((*[header.ACKLen]byte)(rec.Data[ipAt : ipAt+header.ACKLen]))
+// checkICRC reports false if the ICRC of a whole plain frame is wrong. It leaves an ACK's to d.acks.
+func (d *Decoder) checkICRC(frame []byte) bool {
+	const bthAt = ipv4Len + udpLen
+	packet := frame[ethernetLen+tagLenOf(frame):]
+	length := int(be.Uint16(packet[2:4]))
+	if length == header.ACKLen && header.Opcode(packet[bthAt]) == ack {
+		d.acks.Add((*[header.ACKLen]byte)(packet))
 		return true
 	}
-	if p.Opcode.IsFirst() {
-		payloadAt := ipAt + ipv4Len + udpLen + header.BTHLen + p.Opcode.ExtensionLen()
-		if isWanted(rec.Data[payloadAt:min(len(rec.Data), payloadAt+int(p.PayloadLen))]) {
-			return false
-		}
-	}
-	return p.Cut || d.isICRCRight(rec.Data[ipAt:ipAt+length])
+	sum, _ := d.icrc.Sum(header.RoCEv2IPv4, packet[:length-header.ICRCLen], bthAt)
+	return sum == le.Uint32(packet[length-header.ICRCLen:])
 }
 
-func (d *Decoder) isICRCRight(packet []byte) bool {
-	icrcAt := len(packet) - header.ICRCLen
-	sum, _ := d.icrc.Sum(header.RoCEv2IPv4, packet[:icrcAt], ipv4Len+udpLen)
-	return sum == le.Uint32(packet[icrcAt:])
-}
+const ack = header.Opcode(header.Acknowledge)
 
 func tagLenOf(frame []byte) int {
 	if be.Uint16(frame[etherTypeAt:]) == encap.VLAN {
@@ -127,12 +123,11 @@ func tagLenOf(frame []byte) int {
 	return 0
 }
 
-// read returns where the IP header starts if rec is plain as far as its headers tell, else 0, and whether nothing else can tell otherwise.
-// before is the record before, if that is plain.
+// read reports whether rec is plain but for its ICRC. before is the record before, if that is plain.
 // It calls nothing, so that its values stay in registers, and assigns one field at a time, for which the compiler makes shorter code.
-func (p *Plain) read(rec, before *capture.Record) (ipAt int, isSure bool) {
+func (p *Plain) read(rec, before *capture.Record, wanted Mark) bool {
 	if len(rec.Data) < shortestPlain || rec.NotPacket || rec.FCSLen != 0 {
-		return 0, false
+		return false
 	}
 	frame, tagged := (*[shortestPlain]byte)(rec.Data), tagLenOf(rec.Data)&tagLen
 	h := (*plainHeaders)(frame[etherTypeAt+tagged:])
@@ -149,11 +144,11 @@ func (p *Plain) read(rec, before *capture.Record) (ipAt int, isSure bool) {
 		}
 	}
 	if p.Place == StartsBurst && (rec.Interface.LinkType != capture.LinkEthernet || !h.isUDP()) {
-		return 0, false
+		return false
 	}
 	bth, total := header.BTH(h[plainBTHAt:]), int(be.Uint16(h[plainIPAt+2:]))
 	if be.Uint32(h[plainUDPAt+2:]) != header.UDPPort<<16+uint32(total-ipv4Len) || bth[1]&0xf != 0 {
-		return 0, false
+		return false
 	}
 	p.Time = rec.Time
 	p.PSN = bth.PSN()
@@ -165,18 +160,18 @@ func (p *Plain) read(rec, before *capture.Record) (ipAt int, isSure bool) {
 	payloadLen, end := total-overhead-bth.PadCount(), ethernetLen+tagged+total
 	headersEnd := ethernetLen - header.ICRCLen + tagged + overhead
 	if uint(payloadLen) > maxPlainPayload || headersEnd > len(rec.Data) || end > rec.WireLen {
-		return 0, false
+		return false
 	}
 	p.PayloadLen = uint16(payloadLen)
 	p.WireLen = uint16(onWire(end - ethernetLen))
 	p.Cut = end > len(rec.Data)
 	if overhead < ipv4Len+udpLen+header.BTHLen+len(p.extension) {
 		*(*[4]byte)(p.extension[:]) = [4]byte(h[plainAfterBTH:])
-	} else {
-		at := etherTypeAt + tagged + plainAfterBTH
-		p.extension = [len(p.extension)]byte(rec.Data[at : at+len(p.extension)])
+		return true
 	}
-	return ethernetLen + tagged, p.Cut && !p.Opcode.IsFirst()
+	rethAt, at := etherTypeAt+tagged+plainAfterBTH, headersEnd+markAt
+	p.extension = [len(p.extension)]byte(rec.Data[rethAt : rethAt+len(p.extension)])
+	return at+markLen > len(rec.Data) || Mark(be.Uint64(rec.Data[at:at+markLen])) != wanted
 }
 
 // isUDP compares the fields that must have one value together, under a mask.

@@ -2,6 +2,7 @@ package decode_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
@@ -14,6 +15,8 @@ import (
 	"github.com/rocescope/rocescope/decode/internal/synth"
 )
 
+const wanted = 0x01234567_89abcdef
+
 // checkPlains holds DecodePlains to Decode, and returns the places of frames. Each is cut to snapLen.
 func checkPlains(t *testing.T, snapLen int, frames ...[]byte) (places []decode.Place) {
 	t.Helper()
@@ -25,12 +28,8 @@ func checkPlains(t *testing.T, snapLen int, frames ...[]byte) (places []decode.P
 		d         decode.Decoder
 		got, want decode.Packet
 		plains    = make([]decode.Plain, len(frames))
-		payloads  [][]byte
 	)
-	d.DecodePlains(records, plains, func(payload []byte) bool {
-		payloads = append(payloads, payload)
-		return false
-	})
+	d.DecodePlains(records, plains, wanted)
 	for i, p := range plains {
 		if places = append(places, p.Place); p.Place == decode.NotPlain {
 			continue
@@ -42,8 +41,8 @@ func checkPlains(t *testing.T, snapLen int, frames ...[]byte) (places []decode.P
 		}
 		p.Expand(&got)
 		d.Decode(&records[i], &want)
-		if want.Opcode.Extensions()&header.HasRETH != 0 && !slices.ContainsFunc(payloads, func(shown []byte) bool { return bytes.Equal(shown, want.Payload()) }) {
-			t.Errorf("frame %d: the payloads shown are %x, want %x", i, payloads, want.Payload())
+		if want.Opcode.Extensions()&header.HasRETH != 0 && len(want.Payload()) >= 12 && binary.BigEndian.Uint64(want.Payload()[4:]) == wanted {
+			t.Errorf("frame %d is plain although its payload is wanted", i)
 		}
 		if src, dst := decode.PlainHosts(records[i].Data); src != want.Src || dst != want.Dst {
 			t.Errorf("frame %d goes from %v to %v, want %v to %v", i, src, dst, want.Src, want.Dst)
@@ -90,6 +89,19 @@ func TestABurstIsDecodedAsItsFramesAre(t *testing.T) {
 			changed := [][]byte{first, second}[random.IntN(2)]
 			changed[random.IntN(min(len(changed), 80))] ^= 1 << random.IntN(8)
 			checkPlains(t, []int{50 + random.IntN(40), 9000}[random.IntN(2)], first, second)
+		}
+	}
+}
+
+func TestAWantedPayloadIsLeftToDecode(t *testing.T) {
+	for _, tagged := range []bool{false, true} {
+		for _, op := range []header.Opcode{0x06, 0x0a, 0x0b} {
+			frame := plainFrame(op, tagged)
+			at := bytes.Index(frame, bytes.Repeat([]byte{byte(op)}, 301)) + 4
+			binary.BigEndian.PutUint64(frame[at:], wanted)
+			if checkPlains(t, at+7, frame)[0] != decode.StartsBurst || checkPlains(t, at+8, frame)[0] != decode.NotPlain {
+				t.Errorf("%v, tagged %t: it must be plain exactly until the whole mark is captured", op, tagged)
+			}
 		}
 	}
 }

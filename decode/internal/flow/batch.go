@@ -84,7 +84,7 @@ func (b *Batch) Bytes() int { return len(b.bytes) }
 func (b *Batch) AddAll(records []capture.Record, d *decode.Decoder, room *decode.Packet) {
 	plains := slices.Grow(b.plains[:0], len(records))[:len(records)]
 	clear(plains) // see Reset
-	d.DecodePlains(records, plains, storage.NeedsWritten)
+	d.DecodePlains(records, plains, storage.WrittenMark)
 	b.plains = plains
 	for next := 0; next < len(records); {
 		offset, rec := next, &records[next]

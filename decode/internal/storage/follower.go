@@ -87,14 +87,14 @@ func Needed(p *decode.Packet) int {
 	switch {
 	case startsSend(p.Opcode):
 		return upper.HeadLen
-	case startsWrite(p.Opcode) && NeedsWritten(p.Payload()):
+	case startsWrite(p.Opcode) && nfs.IsReply(p.Payload()):
 		return nfs.WrittenLen
 	}
 	return 0
 }
 
-// NeedsWritten reports whether Add may read the payload that a WRITE starts with.
-func NeedsWritten(payload []byte) bool { return nfs.IsReply(payload) }
+// WrittenMark is in every payload of a WRITE that Add may read.
+const WrittenMark decode.Mark = nfs.AcceptedReply
 
 // Claimed reports whether a protocol has been recognised. Until then Add wants only the starts of SENDs.
 func (d *Direction) Claimed() bool { return d.session != nil }

@@ -2,7 +2,11 @@
 // An NFSv4 compound counts as its main operation. Callbacks are passed over.
 package nfs
 
-import "github.com/rocescope/rocescope/decode/internal/upper"
+import (
+	"encoding/binary"
+
+	"github.com/rocescope/rocescope/decode/internal/upper"
+)
 
 // Protocol is NFS over RDMA.
 var Protocol = &upper.Protocol{
@@ -198,9 +202,12 @@ func rpcStatus(r *reader) (status upper.Status, refused bool) {
 // WrittenLen is the length of a reply up to the end of its status, if it has no verifier.
 const WrittenLen = 28
 
+// AcceptedReply is the two words that follow the XID of an accepted RPC reply.
+const AcceptedReply = 1 << 32
+
 // IsReply reports whether the payload of an RDMA WRITE starts as an accepted RPC reply with no verifier does.
 func IsReply(head []byte) bool {
-	return len(head) >= WrittenLen && string(head[4:20]) == "\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	return len(head) >= WrittenLen && binary.BigEndian.Uint64(head[4:]) == AcceptedReply && binary.BigEndian.Uint64(head[12:]) == 0
 }
 
 func writtenStatus(head []byte) (id uint64, status upper.Status, ok bool) {
