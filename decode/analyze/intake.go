@@ -22,13 +22,9 @@ func (in *intake) count(rec *capture.Record) {
 // admit counts the next records, and empties b for them.
 func (in *intake) admit(b *flow.Batch, records []capture.Record) {
 	b.Reset(in.number + 1)
-	var packets, dropped uint64
 	for i := range records {
-		if rec := &records[i]; !rec.NotPacket {
-			packets, dropped = packets+1, dropped+rec.Dropped
-		}
+		in.count(&records[i])
 	}
-	in.number, in.packets, in.dropped = in.number+uint64(len(records)), in.packets+packets, in.dropped+dropped
 }
 
 // sort decodes the records that were admitted to b, and adds those that are selected. It changes nothing of in.

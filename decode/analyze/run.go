@@ -51,13 +51,11 @@ func (a *Analyzer) EachHeader(src capture.Source, visit func(*capture.Record, *F
 	return unlessEOF(a.addInRounds(src, visit))
 }
 
-// AddBatch is a quicker Add for up to capture.BatchRecords records. It sets the events of those that have other
-// events than event.Ack, and clears the rest. It is for this module only.
+// AddBatch is a quicker Add for up to capture.BatchRecords records. It sets the events of each, but may
+// leave out a lone event.Ack. It is for this module only.
 func (a *Analyzer) AddBatch(records []capture.Record, events []event.Set) {
 	for ; len(records) > 0 && (a.router != nil || a.start == 0); records, events = records[1:], events[1:] {
-		if events[0] = a.Add(&records[0]).Note.Events; events[0] == event.Ack {
-			events[0] = 0
-		}
+		events[0] = a.Add(&records[0]).Note.Events
 	}
 	if len(records) == 0 {
 		return

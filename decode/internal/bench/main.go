@@ -119,6 +119,9 @@ func (b *bench) others() {
 	row("`analyze` on one core", "tcpdump, reading only", *rounds, onOneCore(path), readOnly(path))
 	long := b.input("bursts.pcap", bursts.Records())
 	row("The same, with 64 packets to a message", "tcpdump, reading only", *rounds, onOneCore(long), readOnly(long))
+	incast := filepath.Join(b.dir, "incast.pcapng") // its senders interleave, so there are no bursts
+	b.race(1, []string{b.binary, "simulate", "incast-dcqcn", "--duration", "600ms", "--force", "-w", incast})
+	row("`analyze` of a simulated incast instead", "tcpdump, reading only", *rounds, b.analyze(incast), readOnly(incast))
 	if !*noTshark {
 		tshark := []string{"tshark", "-nr", path, "-T", "fields"}
 		for _, field := range []string{"ip.src", "ip.dst", "infiniband.bth.opcode", "infiniband.bth.destqp", "infiniband.bth.psn"} {

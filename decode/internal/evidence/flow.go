@@ -120,14 +120,20 @@ type Opcodes []uint64
 
 // Add counts one packet.
 func (o *Opcodes) Add(op header.Opcode) {
-	counts := *o
-	for i := range counts {
-		if header.Opcode(counts[i]>>56) == op {
-			counts[i]++
-			return
+	if !o.AddIfSeen(op) {
+		o.addNew(op)
+	}
+}
+
+// AddIfSeen is Add for an opcode that has been counted before, and reports whether op is one.
+func (o Opcodes) AddIfSeen(op header.Opcode) bool {
+	for i := range o {
+		if header.Opcode(o[i]>>56) == op {
+			o[i]++
+			return true
 		}
 	}
-	o.addNew(op)
+	return false
 }
 
 func (o *Opcodes) addNew(op header.Opcode) {

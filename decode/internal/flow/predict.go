@@ -71,7 +71,7 @@ func (h *half) countInOrder(frames []decode.Plain, first uint64, targets *target
 		p := &frames[n]
 		payload, op := uint32(p.PayloadLen), p.Opcode
 		if p.PSN != (r.Next+seq(n)).PSN() || p.SrcPort != h.SrcPort && !h.PortVaries || !isSameClock(p.Time, r.answeredAt) ||
-			payload != uint32(h.MTU) && !op.IsLast() || payload == 0 || op == header.Opcode(header.Acknowledge) || !addIfSeen(h.Opcodes, op) {
+			payload != uint32(h.MTU) && !op.IsLast() || payload == 0 || op == header.Opcode(header.Acknowledge) || !h.Opcodes.AddIfSeen(op) {
 			return n
 		}
 		h.PayloadBytes += uint64(payload)
@@ -93,16 +93,6 @@ func (h *half) countInOrder(frames []decode.Plain, first uint64, targets *target
 		}
 	}
 	return len(frames)
-}
-
-func addIfSeen(counts evidence.Opcodes, op header.Opcode) bool {
-	for i := range counts {
-		if header.Opcode(counts[i]>>56) == op {
-			counts[i]++
-			return true
-		}
-	}
-	return false
 }
 
 // predictAck expects the frame at offset to acknowledge packets that are in flight. It returns 1 if so, and otherwise changes nothing.
