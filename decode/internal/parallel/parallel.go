@@ -9,30 +9,32 @@ import (
 	"sync/atomic"
 )
 
-// Map returns what do makes of each item, in the items' order.
-func Map[T, R any](items []T, do func(T) R) []R {
-	results := make([]R, len(items))
+// Each calls do with each number below n, on at most so many cores.
+func Each(n, cores int, do func(int)) {
 	var next atomic.Int64
 	work := func() {
-		for i := int(next.Add(1)) - 1; i < len(items); i = int(next.Add(1)) - 1 {
-			results[i] = do(items[i])
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			do(i)
 		}
 	}
 	var others sync.WaitGroup
-	for range min(len(items), runtime.GOMAXPROCS(0)) - 1 {
+	for range min(n, cores, runtime.GOMAXPROCS(0)) - 1 {
 		others.Go(work)
 	}
 	work()
 	others.Wait()
+}
+
+// Map returns what do makes of each item, in the items' order.
+func Map[T, R any](items []T, do func(T) R) []R {
+	results := make([]R, len(items))
+	Each(len(items), len(items), func(i int) { results[i] = do(items[i]) })
 	return results
 }
 
 // Do runs tasks side by side.
 func Do(tasks ...func()) {
-	Map(tasks, func(task func()) struct{} {
-		task()
-		return struct{}{}
-	})
+	Each(len(tasks), len(tasks), func(i int) { tasks[i]() })
 }
 
 // chunkLen is enough quick items to repay waking another core.

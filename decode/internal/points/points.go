@@ -9,15 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/rocescope/rocescope/capture"
 	"github.com/rocescope/rocescope/capture/pcapfile"
 	"github.com/rocescope/rocescope/decode"
 	"github.com/rocescope/rocescope/decode/internal/clock"
+	"github.com/rocescope/rocescope/decode/internal/parallel"
 )
 
 const (
@@ -106,18 +104,7 @@ func Open(in pcapfile.Inputs, paths ...string) (capture.Source, error) {
 }
 
 // InParallel calls do with each number below n, on several cores.
-func InParallel(n int, do func(int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0), maxWorkers) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				do(i)
-			}
-		})
-	}
-	workers.Wait()
-}
+func InParallel(n int, do func(int)) { parallel.Each(n, maxWorkers, do) }
 
 func (l *Layout) arrange(files []*sketch) {
 	overlaps, pointOf := findOverlaps(files), make([]int, len(files))
