@@ -113,7 +113,8 @@ const (
 )
 
 func (c *census) addTime(now evidence.Stamp) {
-	if now.Time != 0 && now.Time.Add(backwards) < c.previous {
+	isLatest := now.Time > c.Last && now.Time.Sub(c.Last) < otherClock // even if the frame before is years ahead
+	if now.Time != 0 && !isLatest && now.Time.Add(backwards) < c.previous {
 		c.Backwards.Add(now.Frame)
 	}
 	switch c.Frames, c.previous = c.Frames+1, now.Time; {
