@@ -28,7 +28,7 @@ type tagger struct {
 
 	cited  []*finding.Finding
 	ids    []finding.ID
-	recent [1 << recentBits]recentTags
+	recent [1 << recentBits][2]recentTags // two, or keys that collide would push each other out for ever
 }
 
 const recentBits = 14
@@ -78,11 +78,14 @@ func (t *tagger) appendTags(b []byte, f *analyze.Frame, from *capture.Interface,
 	}
 	// In a lossy capture most frames have a comment, and the same tags as the last with those events on their connection.
 	const golden = 0x9e3779b1
-	last := &t.recent[(uint32(n.Flow)+uint32(n.Events)*golden)*golden>>(32-recentBits)]
-	if last.flow != n.Flow || last.events != n.Events || last.cause != n.Cause {
-		*last = recentTags{n.Flow, n.Events, n.Cause, t.appendNewTags(last.text[:0], f, from, nil)}
+	pair := &t.recent[(uint32(n.Flow)+uint32(n.Events)*golden)*golden>>(32-recentBits)]
+	for i := range pair {
+		if last := &pair[i]; last.flow == n.Flow && last.events == n.Events && last.cause == n.Cause {
+			return append(b, last.text...)
+		}
 	}
-	return append(b, last.text...)
+	pair[0], pair[1] = recentTags{n.Flow, n.Events, n.Cause, t.appendNewTags(pair[1].text[:0], f, from, nil)}, pair[0]
+	return append(b, pair[0].text...)
 }
 
 type recentTags struct {

@@ -17,7 +17,7 @@ func (n *Note) AppendWords(b []byte) []byte {
 	}
 	if n.Events.Has(Gap) {
 		w.say("gap of ")
-		w.b = append(w.b, human.Count(n.Missing, "PSN")...)
+		w.b = human.AppendCount(w.b, n.Missing, "PSN")
 	}
 	if n.Events.Has(Late) {
 		w.say("late: fills a gap")

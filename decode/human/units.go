@@ -58,19 +58,25 @@ func Rate(bitsPerSecond float64) string {
 
 // Count writes n with its noun, like "1 packet" or "1,024 packets".
 func Count[N ~int | ~uint32 | ~uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
+	return string(AppendCount(nil, n, noun))
+}
+
+// AppendCount is Count that appends to b.
+func AppendCount[N ~int | ~uint32 | ~uint64](b []byte, n N, noun string) []byte {
+	if b = append(append(appendNumber(b, uint64(n)), ' '), noun...); n != 1 {
+		b = append(b, 's')
 	}
-	return Number(n) + " " + noun
+	return b
 }
 
 // Number writes n, which is not negative, with thousands separators.
-func Number[N ~int | ~uint32 | ~uint64](n N) string {
-	s := strconv.FormatUint(uint64(n), 10)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
+func Number[N ~int | ~uint32 | ~uint64](n N) string { return string(appendNumber(nil, uint64(n))) }
+
+func appendNumber(b []byte, n uint64) []byte {
+	if n < 1000 {
+		return strconv.AppendUint(b, n, 10)
 	}
-	return s
+	return append(appendNumber(b, n/1000), ',', '0'+byte(n/100%10), '0'+byte(n/10%10), '0'+byte(n%10))
 }
 
 // ParseRate reads a bit rate such as "100G", "2.5 Gb/s" or "400Gbps".
