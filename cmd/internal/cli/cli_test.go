@@ -73,11 +73,17 @@ func TestOnlyAnalysingOneLargeFileWaitsForTheLimitToCollect(t *testing.T) {
 		{[]string{"analyze", large}, 50, 50},
 		{[]string{"analyze", small}, defaultGrowth, readingGrowth},
 		{[]string{"analyze", large, small}, defaultGrowth, readingGrowth},
+		{[]string{"analyze", large, "--format=json"}, defaultGrowth, onlyAtLimit},
+		{[]string{"analyze", large, "--format=html"}, defaultGrowth, readingGrowth},
+		{[]string{"analyze", large, "--annotate=copy.pcapng"}, defaultGrowth, readingGrowth},
 		{[]string{"extract", large}, defaultGrowth, readingGrowth},
 	} {
 		cmd, args, _ := Root().Find(c.args)
+		if err := cmd.ParseFlags(args); err != nil {
+			t.Fatal(err)
+		}
 		debug.SetGCPercent(c.before)
-		undo := limitMemory(cmd, args)
+		undo := limitMemory(cmd, cmd.Flags().Args())
 		during := debug.SetGCPercent(c.want)
 		if undo(); during != c.want || debug.SetGCPercent(c.before) != c.before {
 			t.Errorf("%v with GOGC=%d runs with %d, want %d and the old value afterwards", c.args, c.before, during, c.want)

@@ -30,7 +30,7 @@ func limitMemory(cmd *cobra.Command, args []string) (undo func()) {
 	growth := readingGrowth
 	if paths, _ := analyze.ListFiles(args); sizeOf(paths) >= largeInput { // what is wrong with them is for the command to say
 		preferHugePages()
-		if cmd.Name() == "analyze" && len(paths) == 1 {
+		if len(paths) == 1 && onlyReports(cmd) {
 			growth = onlyAtLimit
 		}
 	}
@@ -43,6 +43,11 @@ func limitMemory(cmd *cobra.Command, args []string) (undo func()) {
 		debug.SetMemoryLimit(unlimited)
 		debug.SetGCPercent(before)
 	}
+}
+
+// onlyReports reports whether cmd is an analysis whose output does not need each frame's note. Those make garbage.
+func onlyReports(cmd *cobra.Command) bool {
+	return cmd.Name() == "analyze" && !cmd.Flags().Changed("annotate") && cmd.Flag("format").Value.String() != "html"
 }
 
 func sizeOf(paths []string) (size int64) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -53,6 +54,14 @@ var eventLanes = []struct {
 	{sumLate, event.Late, "Late packets", "resent"}, {sumGaps, event.Gap, "PSN gaps", "muted"}, {sumBadICRCs, event.BadICRC, "Bad ICRCs", "nak"},
 }
 
+// sumOfEvent gives the sum of each event's lane by its bit, or 0.
+var sumOfEvent = func() (sums [64]int) {
+	for _, lane := range eventLanes {
+		sums[bits.TrailingZeros64(uint64(lane.events))] = lane.sum
+	}
+	return sums
+}()
+
 type bucket struct {
 	index   int64 // its start is index<<shift nanoseconds
 	sums    [sums]uint64
@@ -98,11 +107,9 @@ func (t *timeline) add(f *sighting, isControl bool) {
 			t.hosts.add(f.dst, hostBucket{ns: f.ns, received: uint64(f.payloadLen)}, t.shift)
 		}
 	}
-	if events&^event.Ack != 0 {
-		for _, lane := range eventLanes {
-			if events.Has(lane.events) {
-				b.sums[lane.sum]++
-			}
+	for rest := events &^ event.Ack; rest != 0; rest &= rest - 1 {
+		if sum := sumOfEvent[bits.TrailingZeros64(uint64(rest))]; sum != 0 {
+			b.sums[sum]++
 		}
 	}
 }
