@@ -1,6 +1,9 @@
 package analyze
 
-import "time"
+import (
+	"runtime"
+	"time"
+)
 
 // A crew is goroutines that work in step.
 type crew struct {
@@ -48,6 +51,7 @@ func spinUntil(ready func() bool) bool {
 		if ready() {
 			return true
 		}
+		runtime.Gosched() // to whatever decompresses the input or collects for HTML
 	}
 	return false
 }

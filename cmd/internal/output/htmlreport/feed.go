@@ -13,7 +13,7 @@ type feed struct {
 }
 
 func newFeed(c *collector) *feed {
-	const batches, batchLen = 32, 256
+	const batches, batchLen = 16, 1024
 	empty, full := make(chan []sighting, batches), make(chan []sighting, batches)
 	for range batches {
 		empty <- make([]sighting, 0, batchLen)

@@ -152,17 +152,18 @@ func (t *timeline) countSender(b *bucket, f *sighting) {
 }
 
 func (t *timeline) at(ns int64) *bucket {
-	if n := len(t.buckets); n == 0 || t.buckets[n-1].index != ns>>t.shift {
-		t.open(ns)
+	if n := len(t.buckets) - 1; n >= 0 && t.buckets[n].index == ns>>(t.shift&63) {
+		return &t.buckets[n]
 	}
-	return &t.buckets[len(t.buckets)-1]
+	return t.open(ns)
 }
 
-func (t *timeline) open(ns int64) {
+func (t *timeline) open(ns int64) *bucket {
 	if len(t.buckets) >= t.limit {
 		t.compact(t.limit / 2)
 	}
 	t.buckets = append(t.buckets, bucket{index: ns >> t.shift})
+	return &t.buckets[len(t.buckets)-1]
 }
 
 // compact puts the buckets in order, and widens them until no more than limit are left.
