@@ -129,13 +129,22 @@ func (l *Lab) startGuest(num int) (*Host, error) {
 }
 
 // Dir returns a new directory that the test and every host can write, under the same path.
+// If the test fails, its files are copied to where `go test -artifacts` keeps them.
 func (l *Lab) Dir(t testing.TB) string {
 	t.Helper()
 	dir := filepath.Join(l.work(), fmt.Sprint(l.serial.Add(1)))
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
+	kept := filepath.Join(t.ArtifactDir(), filepath.Base(dir))
+	t.Cleanup(func() {
+		if t.Failed() {
+			if err := os.CopyFS(kept, os.DirFS(dir)); err != nil {
+				t.Log(err)
+			}
+		}
+		os.RemoveAll(dir)
+	})
 	return dir
 }
 

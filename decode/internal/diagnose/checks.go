@@ -24,7 +24,8 @@ func lossCheck(v *view, findings []finding.Finding) report.Check {
 	switch {
 	case has(findings, finding.PacketLoss, finding.PacketTrimmed, finding.SwitchDrop):
 		c.Outcome = finding.Found
-	case has(findings, finding.RetransmitTimeout, finding.NoResponse, finding.UnexplainedResend, finding.SequenceGap):
+	case has(findings, finding.RetransmitTimeout, finding.NoResponse, finding.UnexplainedResend, finding.SequenceGap),
+		slices.ContainsFunc(troublesOf(v.Set, evidence.Reordered), func(t trouble) bool { return t.Unproven > 0 }):
 		c.Detail = "the capture shows trouble that loss could have caused, but no proof of it"
 	case v.incomplete || v.sampled:
 		c.Detail = "the capture missed packets, and could have missed a NAK and its resends"

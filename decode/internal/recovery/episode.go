@@ -125,8 +125,12 @@ type progress struct {
 	repeats            uint32         // of its own PSN
 	triesDespiteAck    uint32         // timeouts after its ACK had passed
 	naksAtFill         uint64
-	rnrWait            time.Duration // the responder's RNR timer, if a sequence NAK may stand for an RNR NAK
-	messages           uint64        // among the resends
+	// hastyAck and hastyNAK are how soon after the resend those came, if only that speaks for AckedTooSoon or NAKPassedItSoon.
+	hastyAck, hastyNAK time.Duration
+	// ackFitsResend says that a hasty ACK was for resent packets only, and that neither a second one nor a quick NAK followed.
+	ackFitsResend bool
+	rnrWait       time.Duration // the responder's RNR timer, if a sequence NAK may stand for an RNR NAK
+	messages      uint64        // among the resends
 
 	firstNAK, newestNAK evidence.Stamp
 	newest              evidence.Stamp // its newest NAK or rewind

@@ -138,7 +138,7 @@ func (l *Log) finishedAt(e *Episode) scoreboard.Seq {
 	switch {
 	case e.Trigger == FatalNAK:
 		return never
-	case e.recovered == 0, e == l.run, e.awaitingResend:
+	case e.recovered == 0, e == l.run, e.awaitingResend, e.restsOnTiming():
 	case !mayComeTwice:
 		return e.end
 	case e.FillOrder == SentLater: // then only its first copy can still come, if it is later than any so far
@@ -149,8 +149,9 @@ func (l *Log) finishedAt(e *Episode) scoreboard.Seq {
 
 func (l *Log) closeOldest() {
 	e := l.open[0]
-	l.closed.add(e, Classify(e, l.modeFor(e)))
-	l.votes.add(e)
+	facts := l.retimed(e)
+	l.closed.add(facts, Classify(facts, l.modeFor(facts)))
+	l.votes.add(facts)
 	if l.run == e {
 		l.run = nil
 	}

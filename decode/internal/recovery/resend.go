@@ -181,7 +181,9 @@ func (l *Log) repeatOwnPSN(e *Episode, r *Request, afterSilence bool) {
 	if e.repeats++; e.repeats > 1 || afterSilence || e.Trigger != SequenceNAK {
 		return
 	}
-	e.NAKPassedItSoon = e.NAKPassedItSoon || e.passedBeforeResend // so the capture does not simply lack resends
+	if e.passedBeforeResend { // so the capture does not simply lack resends
+		e.NAKPassedItSoon, e.hastyNAK = true, 0
+	}
 	switch {
 	case e.filled:
 		// One NAK brings one resend. Several may bring several, but then the first takes a round trip as well.
@@ -189,6 +191,6 @@ func (l *Log) repeatOwnPSN(e *Episode, r *Request, afterSilence bool) {
 		wasResend := e.FillOrder == SentLater // so this one follows a timeout, however short
 		e.CameTwice = !wasResend && (e.NAKs == 1 || e.NAKs == e.naksAtFill && fillWasQuick)
 	case e.Original.Fate == Passed && !e.crossedResend && e.NewAcks > 0 && e.Rewinds <= 1 && e.Resent.Packets == 0:
-		e.AckedTooSoon = true // the responder has acknowledged it without waiting for this copy
+		e.AckedTooSoon, e.hastyAck = true, 0 // the responder has acknowledged it without waiting for this copy
 	}
 }

@@ -52,12 +52,20 @@ func (l *Log) episodeOfSequenceNAK(s scoreboard.Seq) *Episode {
 // passEarlier notes a NAK on the episodes of earlier PSNs. Under go-back-N it says that those have arrived.
 func (l *Log) passEarlier(n NAK) {
 	for _, e := range l.unacked() {
+		if e.ackFitsResend && l.isBeforeResendArrives(e, n.At) {
+			e.ackFitsResend = false
+		}
 		if e.Seq >= n.Seq || e.recovered != 0 || e.Trigger == ReadRetry {
 			continue
 		}
 		// A NAK follows a packet beyond the PSN that it names. If the rewind has not got that far, it is not what the responder has taken.
 		aheadOfRewind := e == l.run && e.Rewinds == 1 && l.runEnd <= n.Seq && n.Previous == l.runEnd && !e.crossedResend && n.RNRWait == 0
-		soon := (aheadOfRewind || e.wasJustAskedFor(n.At)) && e.Original.Fate == Passed || l.isBeforeResendArrives(e, n.At)
+		soon := (aheadOfRewind || e.wasJustAskedFor(n.At)) && e.Original.Fate == Passed
+		if soon {
+			e.hastyNAK = 0
+		} else if soon = l.isBeforeResendArrives(e, n.At); soon && !e.NAKPassedItSoon {
+			e.hastyNAK = e.sinceResend(n.At)
+		}
 		e.NAKPassedItSoon = e.NAKPassedItSoon || soon
 		e.passedBeforeResend = e.passedBeforeResend || e.Rewinds == 0 && e.Original.Fate == Passed && !e.crossedResend
 		if !soon && (e.Rewinds > 0 || e.filled) {
@@ -68,11 +76,7 @@ func (l *Log) passEarlier(n NAK) {
 
 // isBeforeResendArrives reports whether a response that passes now left before any resend of e's packet could reach the responder.
 func (l *Log) isBeforeResendArrives(e *Episode, at evidence.Stamp) bool {
-	since := e.resentAt
-	if since == 0 {
-		since = e.newest.Time // some sniffers miss resends, so one may have followed the NAK at once
-	}
-	return e.Original.Fate == Passed && !e.crossedResend && e.Rewinds <= 1 && l.isTooSoon(at.Time.Sub(since))
+	return e.Original.Fate == Passed && !e.crossedResend && e.Rewinds <= 1 && l.isTooSoon(e.sinceResend(at))
 }
 
 // Unrepaired returns the lowest PSN, up to s, that was refused and has not been seen since. A NAK for s acknowledges nothing from
@@ -152,6 +156,7 @@ func (l *Log) acknowledge(e *Episode, a Ack) {
 	case !isNew && a.Seq == e.Seq && a.SameMSN && e.NewAcks > 0 && e.Rewinds == 1 && e.Original.Fate == Passed && !e.crossedResend:
 		e.DuplicateAck = true
 	}
+	e.ackFitsResend = e.ackFitsResend && isNew
 	if s := e.successor(); !e.SuccessorAcked && a.Seq >= s && s < e.end {
 		if sent := l.board.At(s); sent != nil && l.about(s) == nil {
 			e.SuccessorAcked, e.SuccessorResent = true, sent.Is(scoreboard.Resent)
@@ -161,7 +166,10 @@ func (l *Log) acknowledge(e *Episode, a Ack) {
 		return
 	}
 	e.recovered = a.At.Time
-	e.AckedTooSoon = e.AckedTooSoon || isPlainAck && isNew && !e.NAKPassedItSoon && l.isBeforeResendArrives(e, a.At)
+	if isPlainAck && isNew && !e.AckedTooSoon && !e.NAKPassedItSoon && l.isBeforeResendArrives(e, a.At) {
+		e.AckedTooSoon, e.hastyAck = true, e.sinceResend(a.At)
+		e.ackFitsResend = e.Trigger == SequenceNAK && e == l.run && a.Seq <= l.runEnd
+	}
 	e.FirstAnswered = e.Trigger == Unasked && !l.requests.Answered && e.Wait > 4*a.At.Time.Sub(e.newest.Time)
 }
 

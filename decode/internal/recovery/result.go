@@ -41,7 +41,7 @@ func (l *Log) Result(wrongFirstPSN bool) Result {
 		g.noteLate(l.late.first, l.late.Packets)
 	}
 	for _, e := range l.open {
-		o, retries := Classify(e, mode), (*evidence.Retries)(nil)
+		o, retries := Classify(l.retimed(e), mode), (*evidence.Retries)(nil)
 		if e == l.run {
 			o, retries = l.judgeLast(e, o, wrongFirstPSN)
 		}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rocescope/rocescope/decode/internal/evidence"
@@ -95,4 +96,25 @@ func (e *Episode) wasJustAskedFor(at evidence.Stamp) bool {
 // isTooSoon reports whether d is far too short for a round trip, even one past an empty queue.
 func (l *Log) isTooSoon(d time.Duration) bool {
 	return l.requests.RoundTrip.Count() >= minRoundTrips && d < l.requests.RoundTrip.Min()/4
+}
+
+// sinceResend counts from the NAK if no resend has been seen: some sniffers miss them, so one may have followed at once.
+func (e *Episode) sinceResend(at evidence.Stamp) time.Duration {
+	return at.Time.Sub(cmp.Or(e.resentAt, e.newest.Time))
+}
+
+func (e *Episode) restsOnTiming() bool { return e.hastyAck > 0 || e.hastyNAK > 0 }
+
+// retimed returns e, or a copy without the signs of lateness that have been refuted since. The round trips
+// before it may all have waited in a queue that was gone when its resend passed.
+func (l *Log) retimed(e *Episode) *Episode {
+	// Under go-back-N a packet that overtook the late one was thrown away, and would have been asked for at once.
+	wentOn := e.ackFitsResend && e.SuccessorResent
+	ackStands, nakStands := e.hastyAck <= 0 || l.isTooSoon(e.hastyAck) && !wentOn, e.hastyNAK <= 0 || l.isTooSoon(e.hastyNAK)
+	if ackStands && nakStands {
+		return e
+	}
+	c := *e
+	c.AckedTooSoon, c.NAKPassedItSoon = e.AckedTooSoon && ackStands, e.NAKPassedItSoon && nakStands
+	return &c
 }
