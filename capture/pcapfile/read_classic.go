@@ -75,12 +75,9 @@ func (r *reader) nextClassic(rec *capture.Record) error {
 }
 
 func (c *classicState) fill(rec *capture.Record, data []byte, seconds, fraction, wire uint32) {
-	rec.Time = capture.Time(seconds)*1e9 + capture.Time(fraction)*c.tick
-	rec.WireLen = max(int(wire), len(data))
+	rec.Time, rec.WireLen = capture.Time(seconds)*1e9+capture.Time(fraction)*c.tick, max(int(wire), len(data))
 	rec.Dropped, rec.Direction, rec.FCSLen, rec.NotPacket = 0, capture.DirectionUnknown, c.fcsLen, false
-	rec.Data = data
-	rec.Interface = c.iface
-	rec.Options = nil
+	rec.Data, rec.Interface, rec.Options = data, c.iface, nil
 }
 
 // readOn tries nextClassic again once the window holds n bytes.

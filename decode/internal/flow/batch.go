@@ -115,7 +115,7 @@ func (b *Batch) Add(offset int, rec *capture.Record, p *decode.Packet) {
 	b.newEntry(shard, offset, 1, rec).packet = uint16(len(b.packets))
 }
 
-// newEntry adds an entry for so many frames, of which rec is the first. Its Burst is left over from another.
+// newEntry adds an entry for so many frames, of which rec is the first.
 func (b *Batch) newEntry(shard uint8, offset, frames int, rec *capture.Record) *entry {
 	own := &b.shares[shard%ShardCount]
 	n := len(own.entries)

@@ -9,6 +9,7 @@ import (
 // maxLateIDs is more than a sender's counter advances while one of its packets is overtaken.
 const maxLateIDs = 4096
 
+// maxTrend bounds the credit of a sender whose IDs have counted up, so that a few random ones end it.
 const maxTrend = 32
 
 // ipIDs follows a half's IPv4 IDs. Some senders count them for each QP, some for the whole host, and some leave them at 0.

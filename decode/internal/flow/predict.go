@@ -70,8 +70,7 @@ func (h *half) countInOrder(frames []decode.Plain, first uint64, targets *target
 	for n := range frames {
 		p := &frames[n]
 		payload, op := uint32(p.PayloadLen), p.Opcode
-		if p.PSN != (r.Next+seq(n)).PSN() || p.SrcPort != h.SrcPort && !h.PortVaries || !isSameClock(p.Time, r.answeredAt) ||
-			payload != uint32(h.MTU) && !op.IsLast() || payload == 0 || op == header.Opcode(header.Acknowledge) || !h.Opcodes.AddIfSeen(op) {
+		if p.PSN != (r.Next+seq(n)).PSN() || !h.isOrdinary(p) || !h.Opcodes.AddIfSeen(op) {
 			return n
 		}
 		h.PayloadBytes += uint64(payload)

@@ -75,6 +75,8 @@ func (t *Tracker) conclude(own *share, o outcome) {
 	}
 }
 
+// keepNote stays out of line so that conclude, which every frame takes, is short enough to be inlined.
+//
 //go:noinline
 func (t *Tracker) keepNote(own *share) {
 	if t.noted.Command != nil {

@@ -7,7 +7,7 @@ const warmEntries = 64
 // With many connections the tracker spends most of its time waiting for memory, one pointer after another. Here each step
 // is taken for all the entries together, so that the waits overlap.
 func (t *Tracker) warm(runs []run) (guesses []*half) {
-	const fitsInCache = 4096 / ShardCount
+	const fitsInCache = 4096 / ShardCount // directions, at about 1 kB each
 	var (
 		hashes [warmEntries]hash
 		n      int

@@ -103,10 +103,14 @@ func (b *Board) Record(s, keep Seq, limit int, c Copy, budget *Budget) *Sent {
 
 // RecordNext is Record for the PSNs from Next on, whose frames are numbered from first. It keeps all that are not acknowledged, and moves Next on.
 func (b *Board) RecordNext(frames []decode.Plain, first uint64, budget *Budget) {
-	for n := b.recordInPlace(frames, first, budget); n < len(frames); n += b.recordInPlace(frames[n:], first+uint64(n), budget) {
+	for {
+		n := b.recordInPlace(frames, first, budget)
+		if n == len(frames) {
+			return
+		}
 		p := &frames[n]
 		b.Record(b.Next, b.Acked, MaxRemembered, Copy{Frame: first + uint64(n), Time: p.Time, ID: p.IPID, Opcode: p.Opcode}, budget)
-		b.Next, n = b.Next+1, n+1
+		b.Next, frames, first = b.Next+1, frames[n+1:], first+uint64(n)+1
 	}
 }
 
@@ -141,7 +145,7 @@ func (p *Sent) set(s Seq, frame uint64, at capture.Time, id uint16, op header.Op
 	p.Flags = used
 }
 
-// SkipMiddles returns the first PSN from s on whose packet is not a sound one from the middle of a message, or to. There must be a ring.
+// SkipMiddles returns the first PSN from s on whose packet is not a sound one from the middle of a WRITE, or to. There must be a ring.
 func (b *Board) SkipMiddles(s, to Seq) Seq {
 	for sent := b.sent; s < to; s++ {
 		if p := sent.slot(s); p.tag != uint32(s) || p.Flags != used || p.Opcode != header.Opcode(header.WriteMiddle) {
