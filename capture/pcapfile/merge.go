@@ -145,8 +145,8 @@ func (m *merger) Next(rec *capture.Record) error {
 		if !more {
 			m.slots[p.site.Number][p.slot], m.history = false, m.history-p.reader.history
 			heap.Pop(&m.active)
-		} else if len(m.active) > 1 {
-			heap.Fix(&m.active, 0)
+		} else {
+			m.active.sink()
 		}
 	}
 	for len(m.waiting) > 0 && (len(m.active) == 0 || m.waiting[0].time < m.active[0].time) {
@@ -235,6 +235,19 @@ func (h *partHeap) Push(p any)   { *h = append(*h, p.(*part)) }
 
 func (h partHeap) Less(i, j int) bool {
 	return h[i].time < h[j].time || h[i].time == h[j].time && h[i].rank < h[j].rank
+}
+
+// sink is heap.Fix for the first part. It runs for every frame, where the calls through an interface cost as much as reading one.
+func (h partHeap) sink() {
+	for at, child := 0, 1; child < len(h); at, child = child, 2*child+1 {
+		if child+1 < len(h) && h.Less(child+1, child) {
+			child++
+		}
+		if !h.Less(child, at) {
+			return
+		}
+		h.Swap(at, child)
+	}
 }
 
 func (h *partHeap) Pop() any {

@@ -127,10 +127,17 @@ func (r *reader) Next(rec *capture.Record) error {
 	if r.ended != nil {
 		return r.ended
 	}
-	if r.ng != nil {
-		return r.nextNG(rec)
+	if r.ng == nil {
+		return r.nextClassic(rec)
 	}
-	return r.nextClassic(rec)
+	if !r.order {
+		if length := r.ng.readUsualPacket(rec, r.in.buffered()); length > 0 {
+			r.in.skip(length)
+			r.frames++
+			return nil
+		}
+	}
+	return r.nextNG(rec)
 }
 
 func (r *reader) Info() capture.Info {

@@ -10,6 +10,7 @@ import (
 	"github.com/rocescope/rocescope/decode"
 	"github.com/rocescope/rocescope/decode/event"
 	"github.com/rocescope/rocescope/decode/header"
+	"github.com/rocescope/rocescope/decode/internal/evidence"
 	"github.com/rocescope/rocescope/decode/internal/fabric"
 	"github.com/rocescope/rocescope/decode/internal/flow"
 	"github.com/rocescope/rocescope/decode/internal/qos"
@@ -65,13 +66,14 @@ type Analyzer struct {
 	options Options
 	workers int // for AddAll
 	intake
-	decoder decode.Decoder
-	shards  *flow.Shards
-	steps   *steps.Log
-	frame   Frame
-	batch   *flow.Batch        // for AddBatch
-	ids     map[event.Flow]int // of the connections in the newest report, made on demand
-	router  *router            // stands in for the shards in a Job with several points
+	decoder  decode.Decoder
+	shards   *flow.Shards
+	steps    *steps.Log
+	frame    Frame
+	batch    *flow.Batch        // for AddBatch
+	reported *evidence.Set      // of the newest report
+	ids      map[event.Flow]int // of its connections, made on demand
+	router   *router            // stands in for the shards in a Job with several points
 }
 
 // New returns an Analyzer that has seen nothing.
@@ -80,7 +82,10 @@ func New(options Options) *Analyzer {
 		options.MaxConnections = DefaultMaxConnections
 	}
 	if options.Job.HasSeveralPoints() {
-		return &Analyzer{router: newRouter(options), intake: intake{selection: options.Select, start: options.Job.layout.Start()}}
+		return &Analyzer{
+			router: newRouter(options), workers: runtime.GOMAXPROCS(0),
+			intake: intake{selection: options.Select, start: options.Job.layout.Start()},
+		}
 	}
 	shards := flow.New(flow.Config{
 		Describe: options.Describe, MaxConnections: options.MaxConnections,
@@ -96,9 +101,16 @@ func New(options Options) *Analyzer {
 // Add analyses the next record. The Frame is valid until the next call, and only as long as rec.Data.
 func (a *Analyzer) Add(rec *capture.Record) *Frame {
 	if a.router != nil {
-		return a.router.add(rec)
+		a.router.add(rec, &a.frame)
+	} else {
+		a.track(rec, &a.frame)
 	}
-	f, p := &a.frame, &a.frame.Packet
+	return &a.frame
+}
+
+// track is Add for one capture point.
+func (a *Analyzer) track(rec *capture.Record, f *Frame) {
+	p := &f.Packet
 	a.count(rec)
 	f.Number = a.number
 	if a.decoder.Decode(rec, p); a.start == 0 && !rec.NotPacket {
@@ -106,11 +118,10 @@ func (a *Analyzer) Add(rec *capture.Record) *Frame {
 	}
 	if rec.NotPacket || a.selection.limitsPackets() && !a.selection.admits(p, a.start) {
 		f.Note = event.Note{}
-		return f
+		return
 	}
 	a.steps.Add(f.Number, p)
 	a.shards.Add(f.Number, rec, p, &f.Note)
-	return f
 }
 
 // Start returns the time of the first frame, from which the report's times count.

@@ -72,6 +72,15 @@ func (l *lister) onDemand() func(id int) *report.Connection {
 	}
 }
 
+func (l *lister) payloadBytes(id int) (sum uint64) {
+	for _, f := range l.Connections[id-1].Flows {
+		if f != nil {
+			sum += f.PayloadBytes
+		}
+	}
+	return sum
+}
+
 func (l *lister) name(a decode.Address) string {
 	const most = 4096
 	name, known := l.names[a]

@@ -22,12 +22,12 @@ func (j *Job) newPointAnalyzer(n int, options Options) *pointAnalyzer {
 }
 
 // add takes a record with the point's own time, and puts it on the aligned clock.
-func (p *pointAnalyzer) add(rec *capture.Record) *Frame {
+func (p *pointAnalyzer) add(rec *capture.Record, f *Frame) {
 	for ; p.cutsBefore(rec); p.cuts = p.cuts[1:] {
 		p.checkpoints = append(p.checkpoints, p.checkpoint(p.cuts[0]))
 	}
 	p.alignRecord(rec)
-	return p.Add(rec)
+	p.track(rec, f)
 }
 
 func (p *pointAnalyzer) cutsBefore(rec *capture.Record) bool {
@@ -66,7 +66,7 @@ func (p *pointAnalyzer) addAll(src capture.Source) error {
 		if p.cutsBefore(&rec) {
 			sinceCut = 0
 		}
-		p.add(&rec)
+		p.add(&rec, &p.frame)
 	}
 }
 

@@ -16,7 +16,6 @@ func (a *Analyzer) Report(info capture.Info) *report.Report {
 	if a.router != nil {
 		return a.router.report(info)
 	}
-	a.ids = nil
 	return a.part(info).conclude(&a.options)
 }
 
@@ -27,8 +26,11 @@ func (a *Analyzer) ConnectionOf(f event.Flow) int {
 		return a.router.connectionOf(f)
 	}
 	if a.ids == nil {
-		a.ids = map[event.Flow]int{}
-		for f := range a.evidence(capture.Info{}).Flows {
+		if a.reported == nil {
+			a.reported = a.evidence(capture.Info{})
+		}
+		a.ids = make(map[event.Flow]int, 2*len(a.reported.Connections))
+		for f := range a.reported.Flows {
 			a.ids[f.ID] = f.Connection
 		}
 	}
@@ -66,7 +68,7 @@ func (o *Options) report(facts job.Facts) *report.Report {
 	addStorage(r, s)
 	l := newLister(s, &result)
 	if o.OnDemand {
-		r.OnDemand = &report.OnDemand{Len: len(s.Connections), Connection: l.onDemand()}
+		r.OnDemand = &report.OnDemand{Len: len(s.Connections), Connection: l.onDemand(), PayloadBytes: l.payloadBytes}
 	} else {
 		r.Connections = l.all()
 	}

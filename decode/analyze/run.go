@@ -39,14 +39,20 @@ func (a *Analyzer) AddAll(src capture.Source) error { return a.EachHeader(src, n
 // later ones are being tracked, so visit must use nothing of a but Start. Of a record there may be only the interface and the length on
 // the wire, and of a Packet only what the analysis reads. It is for this module only.
 func (a *Analyzer) EachHeader(src capture.Source, visit func(*capture.Record, *Frame)) error {
+	show := func(rec *capture.Record, f *Frame) {
+		if visit != nil && !rec.NotPacket && a.selection.admits(&f.Packet, a.start) {
+			visit(rec, f)
+		}
+	}
+	if a.router != nil && a.workers > 1 {
+		return unlessEOF(a.router.addInLanes(src, min(a.workers, flow.ShardCount), show))
+	}
 	var rec capture.Record
 	for a.router != nil || a.start == 0 { // a selection's times count from the start
 		if err := src.Next(&rec); err != nil {
 			return unlessEOF(err)
 		}
-		if f := a.Add(&rec); visit != nil && !rec.NotPacket && a.selection.admits(&f.Packet, a.start) {
-			visit(&rec, f)
-		}
+		show(&rec, a.Add(&rec))
 	}
 	return unlessEOF(a.addInRounds(src, visit))
 }

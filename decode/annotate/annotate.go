@@ -106,8 +106,11 @@ func (j *job) analyse(src capture.Source) error {
 		if f.Repeat {
 			n.Events |= event.Repeat
 		}
+		if !j.options.Explain {
+			n.InFlight = 0
+		}
 		j.notes.skipTo(f.Number - 1)
-		j.notes.add(n, j.options.Explain || matters(n) || f.Repeat)
+		j.notes.add(n, j.options.Explain || matters(n))
 	})
 	if err != nil {
 		return err

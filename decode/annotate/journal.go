@@ -48,13 +48,24 @@ func (j *journal) close() {
 	os.Remove(j.file.Name())
 }
 
-// add keeps a note, or only its flow.
-func (j *journal) add(n *event.Note, whole bool) {
+// What an entry holds of its note. Most notes have little, and reading zeros would cost as much as wording them.
+const (
+	onlyFlow   = iota
+	withEvents // and Missing and Cause
+	whole
+	extentBits = 2
+)
+
+// add keeps a note, or only its flow and whether it is a repeat.
+func (j *journal) add(n *event.Note, wanted bool) {
 	j.notes++
-	if !whole {
-		j.chunk = binary.AppendUvarint(j.chunk, uint64(n.Flow)<<1)
-	} else {
-		j.appendWhole(n)
+	switch flow := uint64(n.Flow) << extentBits; {
+	case !wanted && !n.Events.Has(event.Repeat):
+		j.chunk = binary.AppendUvarint(j.chunk, flow|onlyFlow)
+	case !wanted:
+		j.chunk = append(binary.AppendUvarint(binary.AppendUvarint(j.chunk, flow|withEvents), uint64(event.Repeat)), 0, 0)
+	default:
+		j.appendNote(n)
 	}
 	if len(j.chunk) >= chunkSize {
 		j.flush()
@@ -68,16 +79,21 @@ func (j *journal) skipTo(notes uint64) {
 	}
 }
 
-func (j *journal) appendWhole(n *event.Note) {
+func (j *journal) appendNote(n *event.Note) {
 	cause := slices.Index(j.causes, n.Cause)
 	if cause < 0 {
 		cause, j.causes = len(j.causes), append(j.causes, n.Cause)
 	}
-	b := j.chunk
-	for _, v := range [...]uint64{
-		uint64(n.Flow)<<1 | 1, uint64(n.Events), uint64(n.Missing), n.Related, n.Trigger, uint64(n.Delay), uint64(cause),
-		uint64(n.InFlight)<<1 | bit(n.IsRoundTrip), uint64(len(n.Steps)),
-	} {
+	extent := uint64(whole)
+	if n.Related|n.Trigger|uint64(n.Delay)|uint64(n.InFlight) == 0 && !n.IsRoundTrip && n.Steps == nil && n.Command == nil {
+		extent = withEvents
+	}
+	b := binary.AppendUvarint(binary.AppendUvarint(j.chunk, uint64(n.Flow)<<extentBits|extent), uint64(n.Events))
+	if b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(n.Missing)), uint64(cause)); extent == withEvents {
+		j.chunk = b
+		return
+	}
+	for _, v := range [...]uint64{n.Related, n.Trigger, uint64(n.Delay), uint64(n.InFlight)<<1 | bit(n.IsRoundTrip), uint64(len(n.Steps))} {
 		b = binary.AppendUvarint(b, v)
 	}
 	for _, s := range n.Steps {
@@ -128,11 +144,14 @@ func (j *journal) next(n *event.Note) error {
 		}
 	}
 	first := j.number()
-	if *n = (event.Note{Flow: event.Flow(first >> 1)}); first&1 == 0 {
+	extent := first & (1<<extentBits - 1)
+	if *n = (event.Note{Flow: event.Flow(first >> extentBits)}); extent == onlyFlow {
 		return nil
 	}
-	n.Events, n.Missing, n.Related, n.Trigger = event.Set(j.number()), uint32(j.number()), j.number(), j.number()
-	n.Delay, n.Cause = time.Duration(j.number()), j.causes[j.number()]
+	if n.Events, n.Missing, n.Cause = event.Set(j.number()), uint32(j.number()), j.causes[j.number()]; extent == withEvents {
+		return nil
+	}
+	n.Related, n.Trigger, n.Delay = j.number(), j.number(), time.Duration(j.number())
 	flight := j.number()
 	n.InFlight, n.IsRoundTrip = uint32(flight>>1), flight&1 != 0
 	for range j.number() {

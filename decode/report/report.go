@@ -35,8 +35,9 @@ type Report struct {
 
 // OnDemand makes a report's connections.
 type OnDemand struct {
-	Len        int
-	Connection func(id int) *Connection
+	Len          int
+	Connection   func(id int) *Connection
+	PayloadBytes func(id int) uint64
 }
 
 // Len returns the number of connections.
@@ -53,6 +54,14 @@ func (r *Report) Connection(id int) *Connection {
 		return r.OnDemand.Connection(id)
 	}
 	return &r.Connections[id-1]
+}
+
+// PayloadBytes returns the payload of both directions of a connection, which is quicker than making it.
+func (r *Report) PayloadBytes(id int) uint64 {
+	if r.OnDemand != nil {
+		return r.OnDemand.PayloadBytes(id)
+	}
+	return r.Connections[id-1].AToB.PayloadBytes + r.Connections[id-1].BToA.PayloadBytes
 }
 
 // Check says whether the capture shows something, shows its absence, or could not have shown it.

@@ -6,8 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
-
-	"github.com/rocescope/rocescope/decode/internal/synth"
+	"slices"
 )
 
 var onlyOutputs = flag.Bool("outputs", false, "time only --annotate and --format html")
@@ -19,22 +18,26 @@ func (b *bench) outputs() {
 
 	fmt.Println("\n| Input | `analyze` | Copying the file | `--annotate` | `--format html` |")
 	fmt.Println("| --- | --- | --- | --- | --- |")
-	for _, in := range []struct {
-		title, file string
-		load        synth.Workload
-	}{
-		{"2M cut", "cut.pcap", cut},
-		{"500k whole", "whole.pcap", whole},
-		{"100,000 connections", "many.pcap", many},
-		{"Loss, reordering, CNPs and PFC", "troubled.pcap", troubled},
-		{"Sprayed", "sprayed.pcap", sprayed},
-	} {
-		path := b.input(in.file, in.load.Records())
+	row := func(title string, paths ...string) {
+		analyze := func(flags ...string) []string { return slices.Concat([]string{b.binary, "analyze"}, paths, flags) }
 		r := b.race(*rounds,
-			b.analyze(path), append(b.analyze(path), "--format", "html"),
-			[]string{"dd", "bs=256K", "if=" + path, "of=" + out}, remove,
-			append(b.analyze(path), "--annotate", out), remove)
+			analyze(), analyze("--format", "html"),
+			append([]string{"sh", "-c", `for f; do dd bs=256K if="$f"; done > "$0"`, out}, paths...), remove,
+			analyze("--annotate", out), remove)
 		plain, html, copied, annotated := r[0], r[1], r[2], r[4]
-		fmt.Printf("| %s | %s | %s | %s | %s |\n", in.title, plain, copied.over(plain), annotated.over(plain), html.over(plain))
+		fmt.Printf("| %s | %s | %s | %s | %s |\n", title, plain, copied.over(plain), annotated.over(plain), html.over(plain))
 	}
+	row("2M cut", b.input("cut.pcap", cut.Records()))
+	row("500k whole", b.input("whole.pcap", whole.Records()))
+	row("100,000 connections", b.input("many.pcap", many.Records()))
+	row("Loss, reordering, CNPs and PFC", b.input("troubled.pcap", troubled.Records()))
+	row("Sprayed", b.input("sprayed.pcap", sprayed.Records()))
+	row("Two capture points", b.simulatedAt("sender"), b.simulatedAt("receiver"))
+}
+
+// simulatedAt returns the capture of a healthy connection at one of its ends.
+func (b *bench) simulatedAt(point string) string {
+	path := filepath.Join(b.dir, point+".pcapng")
+	b.race(1, []string{b.binary, "simulate", "healthy", "--duration", "500ms", "--capture-point", point, "--force", "-w", path})
+	return path
 }

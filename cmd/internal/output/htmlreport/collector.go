@@ -175,6 +175,7 @@ type collector struct {
 	flows    []*flowTrace // by event.Flow
 	clock    series       // of all frames
 	held     int          // points in all series
+	longest  int          // no series has more
 	now      int64
 
 	prefetchSink uint64 // keeps the compiler from dropping the reads in addAll
@@ -265,8 +266,10 @@ func (c *collector) trace(t *flowTrace, pt point, f *sighting) point {
 	default:
 		s = &t.troubles
 	}
-	if c.held += s.add(pt, c.perSeries); c.held > c.points && c.perSeries > 2 {
-		c.thin()
+	if grown := s.add(pt, c.perSeries); grown != 0 {
+		if c.held, c.longest = c.held+grown, max(c.longest, len(s.points)); c.held > c.points && c.perSeries > 2 {
+			c.thin()
+		}
 	}
 	return pt
 }
@@ -283,9 +286,13 @@ func (c *collector) acknowledge(t *flowTrace, ack point, f *sighting) {
 	}
 }
 
-// thin halves what each series may hold.
+// thin halves what each series may hold, until that shortens some.
 func (c *collector) thin() {
-	c.perSeries, c.held = c.perSeries/2, 0
+	c.perSeries /= 2
+	for c.perSeries >= c.longest && c.perSeries > 2 {
+		c.perSeries /= 2
+	}
+	c.held, c.longest = 0, c.perSeries
 	for _, t := range c.flows {
 		if t != nil {
 			for _, s := range t.allSeries() {

@@ -133,6 +133,13 @@ type histogram struct {
 	Quantiles [4]int64 `json:"quantiles_ns"`
 }
 
+// orient tells c's flows which way they go, which side and psnOf need.
+func (p *Page) orient(c *report.Connection) {
+	for _, t := range p.flowsOf[c.ID] {
+		t.towardB = c.B.QPN != nil && *c.B.QPN == t.destQP && t.dst.String() == c.B.Address
+	}
+}
+
 // side returns 0 if pt belongs in the plot of A's requests, and 1 if in that of B's.
 func (t *flowTrace) side(response bool) int {
 	if t.towardB != response {
@@ -159,6 +166,7 @@ func (p *Page) psnOf(pt point) int64 {
 // detailOf describes c with about n points in each series, and all of extra.
 func (p *Page) detailOf(c *report.Connection, n int, extra []point) detail {
 	d := detail{Framing: c.Framing, MTU: int(c.PathMTU)}
+	p.orient(c)
 	points := &p.scratch
 	points[0], points[1] = points[0][:0], points[1][:0]
 	var frames [2]uint64

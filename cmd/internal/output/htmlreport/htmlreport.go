@@ -97,10 +97,11 @@ func (r *Recorder) Page(result *report.Report, paths ...string) *Page {
 		}
 	}
 	for i := range p.ranks {
-		c := result.Connection(i + 1)
-		p.ranks[i] = rank{id: c.ID, interest: min(len(c.Findings), 1) * hasFinding, payload: c.AToB.PayloadBytes + c.BToA.PayloadBytes}
-		for _, t := range p.flowsOf[c.ID] {
-			t.towardB = c.B.QPN != nil && *c.B.QPN == t.destQP && t.dst.String() == c.B.Address
+		p.ranks[i] = rank{id: i + 1, payload: result.PayloadBytes(i + 1)}
+	}
+	for _, f := range result.Findings {
+		for _, id := range f.Connections {
+			p.ranks[id-1].interest = hasFinding
 		}
 	}
 	return p
