@@ -71,15 +71,16 @@ func (f *Filter) match(frame []byte) bool {
 // isBareRoCE spares the walk for most frames: RoCEv2 over IPv4, with no options or tunnel and at most one tag.
 func isBareRoCE(frame []byte) bool {
 	const typeLen, versionAndLength = 2, 0x45
+	type headers [typeLen + ipv4Header + udpHeader]byte
 	if len(frame) < ethernetHeader+tagLen+ipv4Header+udpHeader {
 		return false
 	}
-	be, rest := binary.BigEndian, frame[macAddresses:]
-	if be.Uint16(rest) == encap.VLAN {
-		rest = rest[tagLen:]
+	be, h := binary.BigEndian, (*headers)(frame[macAddresses:])
+	if be.Uint16(h[:]) == encap.VLAN {
+		h = (*headers)(frame[macAddresses+tagLen:])
 	}
-	ip := (*[ipv4Header + udpHeader]byte)(rest[typeLen:])
-	return be.Uint16(rest) == encap.IPv4 && ip[0] == versionAndLength && be.Uint16(ip[6:])&fragmentOffset == 0 && ip[9] == protoUDP &&
+	ip := h[typeLen:]
+	return be.Uint16(h[:]) == encap.IPv4 && ip[0] == versionAndLength && be.Uint16(ip[6:])&fragmentOffset == 0 && ip[9] == protoUDP &&
 		be.Uint16(ip[ipv4Header+2:]) == portRoCE
 }
 

@@ -52,7 +52,9 @@ func (s *packetSource) Next(rec *capture.Record) error {
 				return err
 			}
 		}
-		if s.take(rec) {
+		var one [1]capture.Record
+		if s.takeRun(s.earliest(), one[:]) == 1 {
+			*rec = one[0]
 			return nil
 		}
 	}
@@ -63,33 +65,47 @@ func (s *packetSource) nextBatch(room []capture.Record) (n int, err error) {
 	if err := s.Next(&room[0]); err != nil {
 		return 0, err
 	}
+	if len(s.filled) == 1 {
+		return 1 + s.takeRun(s.filled[0], room[1:]), nil
+	}
 	for n = 1; n < len(room) && len(s.filled) > 0; {
-		if s.take(&room[n]) {
-			n++
-		}
+		n += s.takeRun(s.earliest(), room[n:n+1])
 	}
 	return n, nil
 }
 
-// take fills rec with the earliest frame of the filled rings, and reports whether the filter wants it.
-func (s *packetSource) take(rec *capture.Record) bool {
+// earliest returns the filled ring whose next frame comes first.
+func (s *packetSource) earliest() *ring {
 	r := s.filled[0]
 	for _, other := range s.filled[1:] {
 		if other.nextTime() < r.nextTime() {
 			r = other
 		}
 	}
-	if r.frames.next(rec); r.frames.left == 0 {
+	return r
+}
+
+// takeRun reads as many frames of r's block as there is room for, and returns how many the filter wants, which come first in room.
+func (s *packetSource) takeRun(r *ring, room []capture.Record) (n int) {
+	blank, snapLen := capture.Record{Interface: s.iface}, int(s.iface.SnapLen)
+	for range min(len(room), int(r.frames.left)) {
+		rec := &room[n]
+		*rec = blank
+		if r.frames.next(rec); !s.filter.Match(rec.Data) {
+			s.iface.Stats.Received--
+			continue
+		}
+		if n++; len(rec.Data) > snapLen {
+			rec.Data = rec.Data[:snapLen]
+		}
+	}
+	if n > 0 {
+		room[0].Dropped, r.lost = r.lost, 0
+	}
+	if r.frames.left == 0 {
 		s.filled = s.filled[:0]
 	}
-	if !s.filter.Match(rec.Data) {
-		s.iface.Stats.Received--
-		return false
-	}
-	rec.Data = rec.Data[:min(len(rec.Data), int(s.iface.SnapLen))]
-	rec.Interface, rec.Dropped, rec.Options, rec.FCSLen, rec.NotPacket = s.iface, r.lost, nil, 0, false
-	r.lost = 0
-	return true
+	return n
 }
 
 func (s *packetSource) pending() bool { return slices.ContainsFunc(s.rings, (*ring).pending) }

@@ -122,6 +122,10 @@ func (s *Session) hasEnough(more int) bool {
 
 // choose returns the records that are kept, in the room of all, and as the file and the analysis see them.
 func (s *Session) choose(records []capture.Record) []capture.Record {
+	if p := s.points[0]; len(s.points) == 1 && p.take == nil && s.selector == nil && !s.hasEnough(len(records)) {
+		p.adopt(records)
+		return records
+	}
 	n := 0
 	for i := 0; i < len(records) && !s.hasEnough(n); i++ {
 		r := &records[i]
@@ -141,6 +145,15 @@ func (s *Session) choose(records []capture.Record) []capture.Record {
 		n++
 	}
 	return records[:n]
+}
+
+// adopt is choose for a lone point whose source has filtered and cut the frames, which are all kept.
+func (p *point) adopt(records []capture.Record) {
+	for i := range records {
+		records[i].Interface = p.iface
+		p.placed += records[i].Dropped
+	}
+	p.frames += uint64(len(records))
 }
 
 // take analyses and saves the records that were chosen.
