@@ -33,15 +33,30 @@ func (a *Analyzer) Each(src capture.Source, visit func(*capture.Record, *Frame) 
 }
 
 // AddAll adds every record that src yields, with the same result as Add. It uses all cores, up to 16, on goroutines that have ended when it returns.
-func (a *Analyzer) AddAll(src capture.Source) error { return a.EachHeader(src, nil) }
+func (a *Analyzer) AddAll(src capture.Source) error { return a.addAll(src, audience{}) }
 
-// EachHeader is AddAll that also shows visit, unless it is nil, the frames that are analysed. They come in order, while
-// later ones are being tracked, so visit must use nothing of a but Start. Of a record there may be only the interface and the length on
+// EachHeader is AddAll that also shows visit the frames that are analysed. They come in order, while later ones are being tracked,
+// so visit must use nothing of a but Start. Of a record there may be only the interface and the length on
 // the wire, and of a Packet only what the analysis reads. It is for this module only.
 func (a *Analyzer) EachHeader(src capture.Source, visit func(*capture.Record, *Frame)) error {
+	return a.addAll(src, audience{visit, true})
+}
+
+// EachNote is a quicker EachHeader that may show neither the record nor the Packet. It is for this module only.
+func (a *Analyzer) EachNote(src capture.Source, visit func(*capture.Record, *Frame)) error {
+	return a.addAll(src, audience{visit, false})
+}
+
+// An audience is shown the frames, unless it is zero.
+type audience struct {
+	visit        func(*capture.Record, *Frame)
+	wantsHeaders bool
+}
+
+func (a *Analyzer) addAll(src capture.Source, to audience) error {
 	show := func(rec *capture.Record, f *Frame) {
-		if visit != nil && !rec.NotPacket && a.selection.admits(&f.Packet, a.start) {
-			visit(rec, f)
+		if to.visit != nil && !rec.NotPacket && a.selection.admits(&f.Packet, a.start) {
+			to.visit(rec, f)
 		}
 	}
 	if a.router != nil && a.workers > 1 {
@@ -54,7 +69,7 @@ func (a *Analyzer) EachHeader(src capture.Source, visit func(*capture.Record, *F
 		}
 		show(&rec, a.Add(&rec))
 	}
-	return unlessEOF(a.addInRounds(src, visit))
+	return unlessEOF(a.addInRounds(src, to))
 }
 
 // AddBatch is a quicker Add for up to capture.BatchRecords records. It sets the events of each, but may
@@ -73,7 +88,7 @@ func (a *Analyzer) AddBatch(records []capture.Record, events []event.Set) {
 	a.admit(a.batch, records)
 	a.sort(a.batch, records, &a.decoder, &a.frame.Packet)
 	a.shards.Track([]*flow.Batch{a.batch}, true, flow.InTurn)
-	a.observe(a.batch, &flow.Watcher{Note: &a.frame.Note, Visit: func(offset int) { events[offset] = a.frame.Note.Events }})
+	a.observe(a.batch, &flow.Watcher{OnlyEvents: true, Note: &a.frame.Note, Visit: func(offset int) { events[offset] = a.frame.Note.Events }})
 }
 
 func unlessEOF(err error) error {
@@ -85,14 +100,14 @@ func unlessEOF(err error) error {
 
 // addInRounds keeps three rounds under way: the first worker shows one to the fabric, all track their own shards in the
 // next, and then they read and decode a third. One that is left with nothing to do takes the shards that others have not begun.
-func (a *Analyzer) addInRounds(src capture.Source, visit func(*capture.Record, *Frame)) error {
+func (a *Analyzer) addInRounds(src capture.Source, to audience) error {
 	workers := min(a.workers, flow.ShardCount)
 	crew, readers := newCrew(workers), make([]reader, workers)
 	defer crew.dismiss()
 	for i := range readers {
 		readers[i].decoder.UDPPorts = a.options.UDPPorts
 	}
-	feed := &feed{src: src, roundFrames: roundFrames(workers), intake: &a.intake, keepsRecords: visit != nil}
+	feed := &feed{src: src, roundFrames: roundFrames(workers), intake: &a.intake, keepsRecords: to.wantsHeaders}
 	tracked, decoded, next := &round{}, &round{}, &round{}
 	for feed.err == nil || len(tracked.batches)+len(decoded.batches) > 0 {
 		isFirstPass := true // a round that ends an epoch takes several
@@ -100,7 +115,7 @@ func (a *Analyzer) addInRounds(src capture.Source, visit func(*capture.Record, *
 			var begun [flow.ShardCount]atomic.Bool
 			crew.run(func(worker int) {
 				if worker == 0 && isFirstPass {
-					a.observeRound(tracked, visit)
+					a.observeRound(tracked, to)
 				}
 				for shard := worker; shard < len(begun) && !begun[shard].Swap(true); shard += workers {
 					track(shard)
@@ -114,7 +129,7 @@ func (a *Analyzer) addInRounds(src capture.Source, visit func(*capture.Record, *
 			})
 			isFirstPass = false
 		}
-		a.shards.Track(decoded.batches, visit != nil, pass)
+		a.shards.Track(decoded.batches, to.visit != nil, pass)
 		if isFirstPass { // there was too little to track to need the crew
 			pass(func(int) {})
 		}
@@ -124,24 +139,30 @@ func (a *Analyzer) addInRounds(src capture.Source, visit func(*capture.Record, *
 	return feed.err
 }
 
-func (a *Analyzer) observeRound(r *round, visit func(*capture.Record, *Frame)) {
+func (a *Analyzer) observeRound(r *round, to audience) {
+	var (
+		rec capture.Record
+		f   Frame
+	)
 	for i, b := range r.batches {
 		if a.workers > 1 {
 			b.Warm()
 		}
-		if visit == nil {
+		switch {
+		case to.wantsHeaders:
+			kept := r.kept[i]
+			a.observe(b, &flow.Watcher{Packet: &f.Packet, Note: &f.Note, Visit: func(offset int) {
+				f.Number, rec.Interface, rec.WireLen = b.First()+uint64(offset), kept[offset].from, kept[offset].wireLen
+				to.visit(&rec, &f)
+			}})
+		case to.visit != nil:
+			a.observe(b, &flow.Watcher{Note: &f.Note, Visit: func(offset int) {
+				f.Number = b.First() + uint64(offset)
+				to.visit(nil, &f)
+			}})
+		default:
 			a.observe(b, nil)
-			continue
 		}
-		var (
-			rec  capture.Record
-			f    Frame
-			kept = r.kept[i]
-		)
-		a.observe(b, &flow.Watcher{Packet: &f.Packet, Note: &f.Note, Visit: func(offset int) {
-			f.Number, rec.Interface, rec.WireLen = b.First()+uint64(offset), kept[offset].from, kept[offset].wireLen
-			visit(&rec, &f)
-		}})
 	}
 }
 

@@ -101,7 +101,7 @@ func (d *digested) NextBatch(b *capture.Batch) error {
 
 func (j *job) analyse(src capture.Source) error {
 	read := &digested{Source: src}
-	err := j.analyzer.EachHeader(read, func(_ *capture.Record, f *analyze.Frame) {
+	err := j.analyzer.EachNote(read, func(_ *capture.Record, f *analyze.Frame) {
 		n := &f.Note
 		if f.Repeat {
 			n.Events |= event.Repeat

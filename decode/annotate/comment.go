@@ -25,6 +25,7 @@ type commenter struct {
 	pauses  pauseTimer
 	decoder decode.Decoder
 	buf     []byte
+	brief   recentTexts // whole comments
 }
 
 func newCommenter(j *job, r *report.Report) *commenter {
@@ -46,10 +47,25 @@ func (c *commenter) hasComment(f *analyze.Frame) bool {
 // comment returns text that is valid until the next call. It decodes r into f if the words need that.
 func (c *commenter) comment(f *analyze.Frame, r *capture.Record) []byte {
 	const toldByNote = event.Resent | event.Timeout | event.Gap | event.Late | event.Duplicate | event.Marked | event.BadICRC | event.Trimmed | event.Repeat | routine
-	if f.Packet.Kind = decode.RDMA; c.explain || f.Note.Flow == 0 || f.Note.Events&^toldByNote != 0 {
+	n := &f.Note
+	if f.Packet.Kind = decode.RDMA; c.explain || n.Flow == 0 || n.Events&^toldByNote != 0 {
 		c.decoder.Decode(r, &f.Packet)
+	} else if isBrief(n) && f.Number != c.nextCited {
+		text, known := c.brief.find(noteKey{n.Flow, n.Events, n.Missing, n.Cause})
+		if !known {
+			*text = append(*text, c.word(f, r.Interface)...)
+		}
+		return *text
 	}
-	from := r.Interface
+	return c.word(f, r.Interface)
+}
+
+// isBrief reports whether n has nothing but what a noteKey holds.
+func isBrief(n *event.Note) bool {
+	return n.Related|n.Trigger|uint64(n.Delay)|uint64(n.InFlight) == 0 && !n.IsRoundTrip && n.Steps == nil && n.Command == nil
+}
+
+func (c *commenter) word(f *analyze.Frame, from *capture.Interface) []byte {
 	b := append(c.buf[:0], recopy.PacketMark...)
 	if c.explain {
 		b = appendExplanation(b, &f.Packet)

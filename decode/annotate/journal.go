@@ -85,7 +85,7 @@ func (j *journal) appendNote(n *event.Note) {
 		cause, j.causes = len(j.causes), append(j.causes, n.Cause)
 	}
 	extent := uint64(whole)
-	if n.Related|n.Trigger|uint64(n.Delay)|uint64(n.InFlight) == 0 && !n.IsRoundTrip && n.Steps == nil && n.Command == nil {
+	if isBrief(n) {
 		extent = withEvents
 	}
 	b := binary.AppendUvarint(binary.AppendUvarint(j.chunk, uint64(n.Flow)<<extentBits|extent), uint64(n.Events))

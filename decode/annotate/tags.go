@@ -28,10 +28,8 @@ type tagger struct {
 
 	cited  []*finding.Finding
 	ids    []finding.ID
-	recent [1 << recentBits][2]recentTags // two, or keys that collide would push each other out for ever
+	recent recentTexts // tags
 }
-
-const recentBits = 14
 
 type citation struct {
 	frame   uint64
@@ -76,23 +74,11 @@ func (t *tagger) appendTags(b []byte, f *analyze.Frame, from *capture.Interface,
 	if len(cited) > 0 || len(n.Steps) > 0 || f.Packet.Kind != decode.RDMA {
 		return t.appendNewTags(b, f, from, cited)
 	}
-	// In a lossy capture most frames have a comment, and the same tags as the last with those events on their connection.
-	const golden = 0x9e3779b1
-	pair := &t.recent[(uint32(n.Flow)+uint32(n.Events)*golden)*golden>>(32-recentBits)]
-	for i := range pair {
-		if last := &pair[i]; last.flow == n.Flow && last.events == n.Events && last.cause == n.Cause {
-			return append(b, last.text...)
-		}
+	text, known := t.recent.find(noteKey{flow: n.Flow, events: n.Events, cause: n.Cause})
+	if !known {
+		*text = t.appendNewTags(*text, f, from, nil)
 	}
-	pair[0], pair[1] = recentTags{n.Flow, n.Events, n.Cause, t.appendNewTags(pair[1].text[:0], f, from, nil)}, pair[0]
-	return append(b, pair[0].text...)
-}
-
-type recentTags struct {
-	flow   event.Flow
-	events event.Set
-	cause  finding.ID
-	text   []byte
+	return append(b, *text...)
 }
 
 func (t *tagger) appendNewTags(b []byte, f *analyze.Frame, from *capture.Interface, cited []*finding.Finding) []byte {

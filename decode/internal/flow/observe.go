@@ -8,9 +8,11 @@ import (
 // Watcher is shown what was made of the frames of a batch, in order. offset counts from the number that Reset was given.
 // A plain frame's Packet has only the fields of decode.Burst and decode.Plain, and any other's only the data that tracking reads.
 type Watcher struct {
-	Packet *decode.Packet // is filled before each visit, unless it is nil. Then only frames with other events than Ack are visited.
+	Packet *decode.Packet // is filled before each visit, unless it is nil
 	Note   *event.Note    // is filled before each visit
 	Visit  func(offset int)
+	// OnlyEvents leaves out the frames with no other event than Ack.
+	OnlyEvents bool
 }
 
 // Observe shows the fabric a batch that has been tracked, and then w, which may be nil. It may run while later batches are being tracked.
@@ -61,7 +63,7 @@ func (w *Watcher) takes(note *event.Note) bool {
 	notable := note.Events&^event.Ack != 0
 	if notable {
 		note.NameCause()
-	} else if w.Packet == nil {
+	} else if w.OnlyEvents {
 		return false
 	}
 	*w.Note = *note
