@@ -42,6 +42,13 @@ func TestAQuickACKAfterSlowRoundTrips(t *testing.T) {
 			q.ack(end - 1)
 			queued(q, end, end+4*window)
 		}, finding.Reordering},
+		"a surplus ACK shows that a packet arrived twice": {func(q *qp) {
+			q.ack(refused)
+			writeAll(q, refused+1, end)
+			q.ack(end - 1)
+			q.healthy(end, end+20)
+			q.ack(end + 19)
+		}, finding.Reordering},
 		"the packet that overtook it is asked for": {func(q *qp) {
 			q.ack(refused)
 			q.nak(header.NAKSequence, refused+1)

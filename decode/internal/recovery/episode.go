@@ -127,7 +127,7 @@ type progress struct {
 	naksAtFill         uint64
 	// hastyAck and hastyNAK are how soon after the resend those came, if only that speaks for AckedTooSoon or NAKPassedItSoon.
 	hastyAck, hastyNAK time.Duration
-	// ackFitsResend says that a hasty ACK was for resent packets only, and that neither a second one nor a quick NAK followed.
+	// ackFitsResend says that a hasty ACK was for resent packets only, and that no quick NAK followed.
 	ackFitsResend bool
 	rnrWait       time.Duration // the responder's RNR timer, if a sequence NAK may stand for an RNR NAK
 	messages      uint64        // among the resends

@@ -61,6 +61,7 @@ type Log struct {
 	// whereas the one that it asks for begins after the responder has given up on the packets before.
 	unaskedEnd         scoreboard.Seq
 	longestNAKToResend time.Duration
+	surplusAck         uint64 // the frame of the newest ACK that acknowledged nothing new
 	votes              votes
 	spare              *Episode
 }
@@ -138,7 +139,8 @@ func (l *Log) finishedAt(e *Episode) scoreboard.Seq {
 	switch {
 	case e.Trigger == FatalNAK:
 		return never
-	case e.recovered == 0, e == l.run, e.awaitingResend, e.restsOnTiming():
+	case e.recovered == 0, e == l.run, e.awaitingResend:
+	case l.restsOnTiming(e): // later round trips may refute that
 	case !mayComeTwice:
 		return e.end
 	case e.FillOrder == SentLater: // then only its first copy can still come, if it is later than any so far

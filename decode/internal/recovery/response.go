@@ -64,7 +64,7 @@ func (l *Log) passEarlier(n NAK) {
 		if soon {
 			e.hastyNAK = 0
 		} else if soon = l.isBeforeResendArrives(e, n.At); soon && !e.NAKPassedItSoon {
-			e.hastyNAK = e.sinceResend(n.At)
+			e.hastyNAK = l.haste(e, n.At)
 		}
 		e.NAKPassedItSoon = e.NAKPassedItSoon || soon
 		e.passedBeforeResend = e.passedBeforeResend || e.Rewinds == 0 && e.Original.Fate == Passed && !e.crossedResend
@@ -132,6 +132,9 @@ func (l *Log) Ack(a Ack) {
 		}
 		l.watchedLate = 0
 	}
+	if a.Seq < l.board.Acked && a.Opcode.Operation() == header.Acknowledge {
+		l.surplusAck = a.At.Frame
+	}
 	if l.board.Acked < l.quietUntil {
 		return
 	}
@@ -156,7 +159,6 @@ func (l *Log) acknowledge(e *Episode, a Ack) {
 	case !isNew && a.Seq == e.Seq && a.SameMSN && e.NewAcks > 0 && e.Rewinds == 1 && e.Original.Fate == Passed && !e.crossedResend:
 		e.DuplicateAck = true
 	}
-	e.ackFitsResend = e.ackFitsResend && isNew
 	if s := e.successor(); !e.SuccessorAcked && a.Seq >= s && s < e.end {
 		if sent := l.board.At(s); sent != nil && l.about(s) == nil {
 			e.SuccessorAcked, e.SuccessorResent = true, sent.Is(scoreboard.Resent)
@@ -167,7 +169,7 @@ func (l *Log) acknowledge(e *Episode, a Ack) {
 	}
 	e.recovered = a.At.Time
 	if isPlainAck && isNew && !e.AckedTooSoon && !e.NAKPassedItSoon && l.isBeforeResendArrives(e, a.At) {
-		e.AckedTooSoon, e.hastyAck = true, e.sinceResend(a.At)
+		e.AckedTooSoon, e.hastyAck = true, l.haste(e, a.At)
 		e.ackFitsResend = e.Trigger == SequenceNAK && e == l.run && a.Seq <= l.runEnd
 	}
 	e.FirstAnswered = e.Trigger == Unasked && !l.requests.Answered && e.Wait > 4*a.At.Time.Sub(e.newest.Time)

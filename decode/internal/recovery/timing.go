@@ -103,11 +103,25 @@ func (e *Episode) sinceResend(at evidence.Stamp) time.Duration {
 	return at.Time.Sub(cmp.Or(e.resentAt, e.newest.Time))
 }
 
-func (e *Episode) restsOnTiming() bool { return e.hastyAck > 0 || e.hastyNAK > 0 }
+// haste returns how soon a response has followed e's resend, or 0 if there is more than that to say that its packet was late.
+func (l *Log) haste(e *Episode, at evidence.Stamp) time.Duration {
+	if e.repeats == 0 || l.lateness.Deepest > 0 {
+		return 0
+	}
+	return e.sinceResend(at)
+}
+
+// restsOnTiming reports whether e's packet seems late only by a hasty response. A surplus ACK since then shows that some packet did arrive twice.
+func (l *Log) restsOnTiming(e *Episode) bool {
+	return (e.hastyAck > 0 || e.hastyNAK > 0) && l.surplusAck < e.firstResend
+}
 
 // retimed returns e, or a copy without the signs of lateness that have been refuted since. The round trips
 // before it may all have waited in a queue that was gone when its resend passed.
 func (l *Log) retimed(e *Episode) *Episode {
+	if !l.restsOnTiming(e) {
+		return e
+	}
 	// Under go-back-N a packet that overtook the late one was thrown away, and would have been asked for at once.
 	wentOn := e.ackFitsResend && e.SuccessorResent
 	ackStands, nakStands := e.hastyAck <= 0 || l.isTooSoon(e.hastyAck) && !wentOn, e.hastyNAK <= 0 || l.isTooSoon(e.hastyNAK)
