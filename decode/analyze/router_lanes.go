@@ -9,16 +9,19 @@ import (
 	"github.com/rocescope/rocescope/capture/pcapfile"
 )
 
-// A merged round is consecutive records of a job's merged files, dealt out by their points to one lane for each worker.
+// The bounds on a mergedRound. So many frames for each worker repay their meeting, and stay in the cache with their Frames.
+const mergedFrames, mergedBytes = 512, 1 << 20
+
+// A mergedRound is consecutive records of a job's merged files, dealt out by their points to one lane for each worker.
 type mergedRound struct {
 	lanes []lane
 	order []uint8 // the lane of each record
+	data  []byte
 }
 
 // A lane is the records of some points, and what was made of them.
 type lane struct {
 	records []numberedRecord
-	data    []byte
 	frames  []Frame
 	_       cpu.CacheLinePad
 }
@@ -34,7 +37,9 @@ func (r *router) addInLanes(src capture.Source, workers int, visit func(*capture
 	workers, r.joined = min(workers, len(r.points)+2), nil
 	crew := newCrew(workers)
 	defer crew.dismiss()
-	newRound := func() *mergedRound { return &mergedRound{lanes: make([]lane, workers)} }
+	newRound := func() *mergedRound {
+		return &mergedRound{lanes: make([]lane, workers), data: make([]byte, 0, 2*mergedBytes)}
+	}
 	tracked, read, next := newRound(), newRound(), newRound()
 	for err == nil || len(tracked.order)+len(read.order) > 0 {
 		next.reset()
@@ -53,17 +58,16 @@ func (r *router) addInLanes(src capture.Source, workers int, visit func(*capture
 }
 
 func (m *mergedRound) reset() {
-	m.order = m.order[:0]
+	m.order, m.data = m.order[:0], m.data[:0]
 	for i := range m.lanes {
-		l := &m.lanes[i]
-		l.records, l.data = l.records[:0], l.data[:0]
+		m.lanes[i].records = m.lanes[i].records[:0]
 	}
 }
 
 // deal fills m. With workers to spare, the first and the last get no point.
 func (r *router) deal(src capture.Source, m *mergedRound) error {
 	var rec capture.Record
-	for bytes := 0; len(m.order) < mergedFrames*len(m.lanes) && bytes < roundBytes; bytes += len(rec.Data) {
+	for len(m.order) < mergedFrames*len(m.lanes) && len(m.data) < mergedBytes {
 		if err := src.Next(&rec); err != nil {
 			return err
 		}
@@ -71,15 +75,12 @@ func (r *router) deal(src capture.Source, m *mergedRound) error {
 		n := (point + 1) % len(m.lanes)
 		l := &m.lanes[n]
 		r.number++
-		l.data, l.records, m.order = append(l.data, rec.Data...), append(l.records, numberedRecord{rec, r.number, point}), append(m.order, uint8(n))
+		m.data, l.records, m.order = append(m.data, rec.Data...), append(l.records, numberedRecord{rec, r.number, point}), append(m.order, uint8(n))
 		kept := &l.records[len(l.records)-1]
-		kept.Data, kept.Options = l.data[len(l.data)-len(rec.Data):], nil
+		kept.Data, kept.Options = m.data[len(m.data)-len(rec.Data):], nil
 	}
 	return nil
 }
-
-// mergedFrames for each worker repay their meeting, and stay in the cache with their Frames.
-const mergedFrames = 512
 
 func (r *router) track(l *lane) {
 	l.frames = slices.Grow(l.frames[:0], len(l.records))[:len(l.records)]

@@ -38,6 +38,6 @@ func (b *bench) outputs() {
 // simulatedAt returns the capture of a healthy connection at one of its ends.
 func (b *bench) simulatedAt(point string) string {
 	path := filepath.Join(b.dir, point+".pcapng")
-	b.race(1, []string{b.binary, "simulate", "healthy", "--duration", "500ms", "--capture-point", point, "--force", "-w", path})
+	b.race(1, []string{b.binary, "simulate", "healthy", "--senders", "1", "--duration", "500ms", "--capture-point", point, "--force", "-w", path})
 	return path
 }

@@ -64,6 +64,20 @@ const (
 	isShownByFinding
 )
 
+// ranksOf goes by the findings' own lists, since a connection does not list the findings about its hosts.
+func ranksOf(r *report.Report) []rank {
+	ranks := make([]rank, r.Len())
+	for i := range ranks {
+		ranks[i] = rank{id: i + 1, payload: r.PayloadBytes(i + 1)}
+	}
+	for _, f := range r.Findings {
+		for _, id := range f.Connections {
+			ranks[id-1].interest = hasFinding
+		}
+	}
+	return ranks
+}
+
 // ranked returns the IDs of the connections to list: the most interesting, and then the busiest.
 func (p *Page) ranked(spans []span, cited map[int]bool) []int {
 	all := slices.Clone(p.ranks)

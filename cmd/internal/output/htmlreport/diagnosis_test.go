@@ -166,6 +166,15 @@ func TestConnectionsInTroubleComeBeforeThoseThatAreOnlyCited(t *testing.T) {
 	}
 }
 
+func TestAConnectionOfAStragglerRanksAboveABusierOne(t *testing.T) {
+	r := &report.Report{Connections: make([]report.Connection, 3), Findings: []finding.Finding{{ID: finding.Straggler, Connections: []int{2}}}}
+	r.Connections[2].BToA.PayloadBytes = 9
+	p := Page{ranks: ranksOf(r)}
+	if got := p.ranked(nil, nil); !slices.Equal(got, []int{2, 3, 1}) {
+		t.Errorf("the order is %v", got)
+	}
+}
+
 func TestFailedSetupNamesNoDirectory(t *testing.T) {
 	var page strings.Builder
 	if err := pageOf(t, sample(t, "cm-no-listener.client")).Write(&page); err != nil || strings.Contains(page.String(), "pcaps/") {

@@ -86,7 +86,7 @@ func (r *Recorder) Page(result *report.Report, paths ...string) *Page {
 	result = result.WithoutDirectories(paths...)
 	p := &Page{
 		Report: result, collector: r.collector, handshakes: r.setups.Finish(result), interfaces: r.interfaces,
-		linkSpeed: r.linkSpeed, selected: r.selected, flowsOf: make([][]*flowTrace, result.Len()+1), ranks: make([]rank, result.Len()),
+		linkSpeed: r.linkSpeed, selected: r.selected, flowsOf: make([][]*flowTrace, result.Len()+1), ranks: ranksOf(result),
 	}
 	for _, t := range r.collector.flows {
 		if t == nil {
@@ -94,14 +94,6 @@ func (r *Recorder) Page(result *report.Report, paths ...string) *Page {
 		}
 		if t.connection = r.analyzer.ConnectionOf(t.id); t.connection != 0 {
 			p.flowsOf[t.connection] = append(p.flowsOf[t.connection], t)
-		}
-	}
-	for i := range p.ranks {
-		p.ranks[i] = rank{id: i + 1, payload: result.PayloadBytes(i + 1)}
-	}
-	for _, f := range result.Findings {
-		for _, id := range f.Connections {
-			p.ranks[id-1].interest = hasFinding
 		}
 	}
 	return p
