@@ -136,6 +136,7 @@ func BenchmarkCapture(b *testing.B) {
 		{"capture --no-analysis", program + " capture", "-w out --no-analysis"},
 		{"capture", program + " capture", "-w out"},
 		{"capture --rings 2", program + " capture", "-w out --rings 2"},
+		{"capture -w /dev/null", program + " capture", "-w " + os.DevNull},
 	}
 	for _, s := range []setting{{128, 1 << 20, true}, {128, paced.ringKiB, false}, paced} {
 		b.Run(fmt.Sprintf("snap=%d,backlog=%t", s.snapLen, s.backlog), func(b *testing.B) {
@@ -143,7 +144,7 @@ func BenchmarkCapture(b *testing.B) {
 			for b.Loop() {
 				for i, p := range programs {
 					rounds[i] = append(rounds[i], r.feed(workload, 1, s, p.command, p.flags))
-					r.must(os.Remove(r.path("out")))
+					r.must(os.RemoveAll(r.path("out")))
 				}
 			}
 			b.ReportMetric(0, "ns/op")
