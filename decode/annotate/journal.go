@@ -61,9 +61,9 @@ func (j *journal) add(n *event.Note, wanted bool) {
 	j.notes++
 	switch flow := uint64(n.Flow) << extentBits; {
 	case !wanted && !n.Events.Has(event.Repeat):
-		j.chunk = binary.AppendUvarint(j.chunk, flow|onlyFlow)
+		j.chunk = binary.AppendUvarint(j.chunk, flow+onlyFlow)
 	case !wanted:
-		j.chunk = append(binary.AppendUvarint(binary.AppendUvarint(j.chunk, flow|withEvents), uint64(event.Repeat)), 0, 0)
+		j.chunk = append(binary.AppendUvarint(binary.AppendUvarint(j.chunk, flow+withEvents), uint64(event.Repeat)), 0, 0)
 	default:
 		j.appendNote(n)
 	}
