@@ -59,13 +59,13 @@ const (
 // add keeps a note, or only its flow and whether it is a repeat.
 func (j *journal) add(n *event.Note, wanted bool) {
 	j.notes++
-	switch flow := uint64(n.Flow) << extentBits; {
-	case !wanted && !n.Events.Has(event.Repeat):
-		j.chunk = binary.AppendUvarint(j.chunk, flow+onlyFlow)
-	case !wanted:
-		j.chunk = append(binary.AppendUvarint(binary.AppendUvarint(j.chunk, flow+withEvents), uint64(event.Repeat)), 0, 0)
-	default:
+	switch {
+	case wanted:
 		j.appendNote(n)
+	case n.Events.Has(event.Repeat):
+		j.appendNote(&event.Note{Flow: n.Flow, Events: event.Repeat})
+	default:
+		j.chunk = binary.AppendUvarint(j.chunk, uint64(n.Flow)<<extentBits+onlyFlow)
 	}
 	if len(j.chunk) >= chunkSize {
 		j.flush()

@@ -73,7 +73,9 @@ func (p *Page) spans() (spans []span, cited map[int]bool) {
 			s.StartNS, s.EndNS = min(s.StartNS, pt.ns), max(s.EndNS, pt.ns)
 			c := citedFrame{Frame: frame, NS: pt.ns, Mark: pt.mark, IsRepeat: pt.isRepeat}
 			if t := p.traceOf(pt.flow); t != nil {
-				p.orient(p.Report.Connection(t.connection))
+				if !cited[t.connection] {
+					p.orient(p.Report.Connection(t.connection))
+				}
 				c.Connection, c.Side, c.PSN = t.connection, t.side(pt.response), p.psnOf(pt)
 				s.Connection, cited[t.connection] = cmp.Or(s.Connection, t.connection), true
 			}
